@@ -206,6 +206,7 @@ class DeviceNDArray:
             marks = source.marks()
             self.allocation.refine(source.allocation.unit)
             self.marks()[...] = marks
+            self.allocation.filled = 0
         elif is_whole:
             self.allocation.mark_all_written()
         elif not self.allocation.all_written:

@@ -35,6 +35,8 @@ class _Run:
         self.space, self.gpu, self.debug = space, space.gpu, debug
         self.launch, self.counted = space.launch[0], space.counters[0]
         self.recorder = Recorder(space) if space.gpu.record else None
+        if tracker or self.recorder:
+            self.launch["usual_detail"] = layout.EVERY_STEP
         self.progress = Progress(space.program.name, space.shape.blocks)
         self.in_groups = False
         self.card_failed = False  # With checks off, a later call reports such a failure.
@@ -46,7 +48,7 @@ class _Run:
     def read_batch(self, last: bool) -> bool:
         """Let each reader see the events so far. True if the sanitizer has concluded."""
         space = self.space
-        concluded = space.watched and sanitizer.read_batch(space.launch, space.sanitizer)
+        concluded = self.gpu.checks and sanitizer.read_batch(space.launch, space.sanitizer)
         counters.read_batch(space.launch, space.counters, last)
         if self.tracker:
             self.tracker.read_batch(space.events)
@@ -71,12 +73,12 @@ class _Run:
 
     def consider_lockstep(self) -> None:
         """Once a kernel has run for about as long as compiling it again takes, do that."""
-        space, gpu = self.space, self.gpu
-        wanted = space.program.steps_run + self.counted["steps"] >= LOCKSTEP_AFTER_STEPS
+        space, gpu, block = self.space, self.gpu, self.space.shape.block
+        wanted = space.program.steps_run[block] + self.counted["steps"] >= LOCKSTEP_AFTER_STEPS
         if wanted and not (self.in_groups or gpu.counters or gpu.record or self.tracker):
             self.in_groups = True
-            if found := lockstep.compile_for(space.program, space.shape.block):
-                space.run_in_groups(*found)
+            if found := lockstep.compile_for(space.program, block):
+                space.run_in_groups(found)
 
     def watch(self) -> None:
         """Be the watchdog. A very long launch is judged by the blocks run so far."""
@@ -103,7 +105,6 @@ class _Run:
         size, region = space.program.sites[site].size, space.program.regions[number]
         if size == 0:  # Making a view touches nothing.
             return
-        launch["answer_event"] = 0
         if region.space == layout.GLOBAL:
             start = self.gpu.memory.place(space.arrays[number].allocation)
             if found := self.gpu.memory.find(start + offset, size):
@@ -115,13 +116,12 @@ class _Run:
                     ] = 1
                 return
         else:
-            base, room = {
-                layout.SHARED: (launch["shared_pool"] + launch["shared"], space.shared_stride),
-                layout.LOCAL: (launch["local_pool"] + launch["local"], space.program.local_bytes),
-                layout.CONSTANT: (launch["constants"], len(space.constants)),
+            room = {
+                layout.SHARED: space.shared_stride,
+                layout.LOCAL: space.program.local_bytes,
+                layout.CONSTANT: len(space.constants),
             }[region.space]
             if 0 <= offset <= room - size:
-                launch["answer"] = base + offset
                 return
         self.card_failed = True
         self.read_batch(last=True)
@@ -151,7 +151,7 @@ class _Run:
         self.consider_lockstep()
         outcome = scheduler.run_grid(space.launch)
         concluded = self.read_batch(last=True)
-        space.program.steps_run += int(self.counted["steps"])
+        space.program.steps_run[space.shape.block] += int(self.counted["steps"])
         # Skipping a barrier makes races and unwritten reads, so it is the better explanation.
         if outcome == scheduler.DIVERGED and not concluded:
             raise endings.divergence(space)

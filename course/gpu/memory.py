@@ -54,6 +54,7 @@ class Allocation:
         self._data = data
         self._pages: Callable[[int], np.ndarray] = pages.zeros
         self._written: np.ndarray | None = None
+        self.filled = 0  # All bytes before this one are known to be written.
         self.base = 0 if data is None else pages.address(data)
 
     @property
@@ -89,6 +90,16 @@ class Allocation:
         steps = [stride // self.unit for stride in strides]
         shape = (*shape, size // self.unit)
         return np.ndarray(shape, np.bool_, self.written, offset // self.unit, (*steps, 1))
+
+    def is_filled(self) -> bool:
+        """Whether all is written. Asking again goes on from the gap that was found last."""
+        if not self.all_written and self._written is not None:
+            rest = self._written[self.filled // self.unit : self.size // self.unit].view(np.bool_)
+            if len(rest) and not rest[gap := int(rest.argmin())]:
+                self.filled += gap * self.unit
+            else:
+                self.mark_all_written()
+        return self.all_written
 
     def mark_all_written(self) -> None:
         self.all_written, self._written = True, None

@@ -1,6 +1,5 @@
 """Tells the sanitizer about each array that a launch can reach: its marks and its shadow."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,14 +19,19 @@ class Row(NamedTuple):
     """A layout.REGION. A *cell* is the `1 << shift` bytes that are always accessed together."""
 
     space: int
-    stride: int = 0  # from one block's or thread's copy to the next
+    stride: int = 0  # from one block's copy to the next
     shift: int = 0
-    written: int = 0  # a byte a cell; none if all is written
+    marks: int = 0  # see compiler/marks.py; none if all is written
     planes: int = 0  # the shadow; none if nothing can race
     plane_bytes: int = 0
     first_cell: int = 0
     used: int = 0  # a word with a bit for each plane in use
     settled: int = 0
+    watch: int = 0
+
+    def watched(self, checks: bool) -> "Row":
+        marked = (layout.MARKED | layout.VERIFIED * checks) * bool(self.marks)
+        return self._replace(watch=marked | layout.HEARD * bool(self.planes))
 
 
 @dataclass(frozen=True)
@@ -78,28 +82,25 @@ def argument_rows(space: "Workspace") -> Iterator[tuple[int, Row]]:
             stored, plain = stored or region.stored, plain or region.plain
             start, stop = min(start, array.start), max(stop, array.stop)
         shift = allocation.unit.bit_length() - 1
-        written = 0 if allocation.all_written else pages.address(allocation.written)
+        marks = 0
+        if not allocation.is_filled():
+            marks = pages.address(allocation.written) - (allocation.base >> shift)
         # Atomics alone cannot race, though with fences they order other accesses.
-        can_race = space.gpu.checks and stored and (plain or space.has_fences)
+        can_race = space.can_race and stored and (plain or space.has_fences)
         rest = _shadow(space, start, stop, shift) if can_race else ()
-        row = Row(layout.GLOBAL, 0, shift, written, *rest)
+        row = Row(layout.GLOBAL, 0, shift, marks, *rest).watched(space.gpu.checks)
         for number in numbers:
             yield number, row
 
 
 def declared_row(space: "Workspace", kind: int) -> Row:
-    """All of a kernel's shared arrays are parts of one memory, and so are its local ones."""
     if not space.gpu.checks or kind in (layout.CONSTANT, layout.GLOBAL):
         return Row(kind)
-    members = [region for region in space.program.regions if region.space == kind]
-    unit = math.gcd(*(math.gcd(each.grain, each.start, each.dtype.itemsize) for each in members))
-    shift = unit.bit_length() - 1
-    if kind == layout.LOCAL:
-        return Row(kind, space.local_stride, shift, space.take(space.local_size >> shift))
-    size = space.slots * space.shared_stride
-    row = Row(
-        kind, space.shared_stride, shift, space.take(size >> shift), *_shadow(space, 0, size, shift)
-    )
+    shift, (pool, size) = space.program.unit_of(kind).bit_length() - 1, space.pools[kind]
+    marks = space.take(size >> shift) - (pool >> shift)
+    if kind == layout.LOCAL or not space.can_race:
+        return Row(kind, space.shared_stride, shift, marks)
+    row = Row(kind, space.shared_stride, shift, marks, *_shadow(space, 0, size, shift))
     # With barriers alone to order them, two readers of a cell stand for all others.
     simple = not (space.has_fences or space.program.syncs_warps)
     return row._replace(settled=space.take(8 * size >> shift)) if simple else row

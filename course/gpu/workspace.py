@@ -7,7 +7,7 @@ import numpy as np
 
 from course.gpu import layout, pages, regions
 from course.gpu.arrays import DeviceNDArray
-from course.gpu.compiler.program import Code, Program
+from course.gpu.compiler.program import Groups, Program
 from course.gpu.context import VirtualGPU
 from course.gpu.layout import round_up
 from course.gpu.runtime import clock, counters, ordering, sanitizer, scheduler
@@ -47,22 +47,28 @@ class Workspace:
         self.seats = self.slots * shape.block_threads
         self.dynamic_start = round_up(program.shared_bytes, 16)
         self.shared_stride = round_up(self.dynamic_start + shape.dynamic_shared, 128)
-        # Threads that never pause run one at a time, and can take turns with one local memory.
-        self.local_stride = round_up(program.local_bytes, 16) if program.suspends else 0
-        self.local_size = self.seats * self.local_stride or program.local_bytes
+        # Threads that never pause run one at a time, or a group at a time, in one local memory.
+        own = round_up(program.local_bytes, 16)
+        self.local_stride = own * program.suspends
+        lanes = self.slots * round_up(shape.block_threads, 32) if program.suspends else 32
+        sizes = {layout.SHARED: self.slots * self.shared_stride, layout.LOCAL: lanes * own}
+        self.pools = {space: (self.take(size), size) for space, size in sizes.items()}
+        self.can_race = gpu.checks and shape.blocks * shape.block_threads > 1
         self.has_fences = gpu.checks and bool(program.kinds & {layout.FENCE, layout.BLOCK_FENCE})
 
         self.scratch = self._array(np.dtype(np.int64), layout.SCRATCH_WORDS)
         self.words = self._array(np.dtype(np.int64), program.argument_words + 1)
         self.constants = np.frombuffer(program.constants, np.uint8)
         self.tallies = self._array(counters.TALLY, len(program.sites))
-        self.regions = self._array(layout.REGION, len(program.regions))
+        head = self.take(layout.LAUNCH.itemsize + len(program.regions) * layout.REGION.itemsize)
+        self.launch = self._at(head, layout.LAUNCH, 1)
+        self.regions = self._at(head + layout.LAUNCH.itemsize, layout.REGION, len(program.regions))
         spaces = sorted({region.space for region in program.regions})
-        self._rows = {space: regions.declared_row(self, space) for space in spaces}
+        self._rows = {space: regions.declared_row(self, space).watched(True) for space in spaces}
         self.regions[:] = [self._rows[region.space] for region in program.regions]
         self.sanitizer = self._sanitizer_state()
         self.counters = self._counters_state()
-        self.launch = self._launch_state()
+        self.launch[:] = self._launch_state()
         self.figures = self._record(clock.FIGURES, **vars(gpu.card), resident=self.resident)
         self.reusable, self._fresh = not self._outside, self._arena[: self._used].copy()
 
@@ -72,11 +78,12 @@ class Workspace:
         self._used = len(self._fresh)
         self._arena[: self._used] = self._fresh
         self.gpu, self.arrays, self.words[: len(words)] = gpu, arrays, words
-        self.watched, footprint = any(row.written for row in self._rows.values()), 0
+        watched, footprint = any(row.watch for row in self._rows.values()), 0
         for number, row in regions.argument_rows(self):
             self.regions[number], region = row, self.program.regions[number]
-            self.watched |= bool(row.written or row.planes)
+            watched |= bool(row.watch)
             footprint += arrays[number].alloc_size * (region.loaded + region.stored)
+        self.launch[0]["unwatched"] = not watched
         self.figures[0]["footprint"] = footprint
 
     def release(self) -> None:
@@ -95,7 +102,7 @@ class Workspace:
 
     def _at(self, address: int, dtype: np.dtype, count: int) -> np.ndarray:
         owners = (self._arena, *self._outside)
-        owner = next(each for each in owners if 0 <= address - pages.address(each) < len(each))
+        owner = next(each for each in owners if 0 <= address - pages.address(each) <= len(each))
         return np.ndarray(count, dtype, owner, address - pages.address(owner))
 
     def _array(self, dtype: np.dtype, count: int) -> np.ndarray:
@@ -119,6 +126,8 @@ class Workspace:
         sizes = {f"block_dim_{axis}": size for axis, size in zip("xyz", shape.block, strict=True)}
         sizes |= {f"grid_dim_{axis}": size for axis, size in zip("xyz", shape.grid, strict=True)}
         blocks = min(shape.blocks, 1 << 50)  # No launch runs long enough to tell the difference.
+        shared = self._rows.get(layout.SHARED, regions.Row(layout.SHARED))
+        shared_pool = self.pools[layout.SHARED][0]
         return self._record(
             layout.LAUNCH,
             **sizes,
@@ -149,16 +158,19 @@ class Workspace:
             dynamic_start=self.dynamic_start,
             dynamic_shared=shape.dynamic_shared,
             shared_stride=self.shared_stride,
-            shared_pool=take(self.slots * self.shared_stride),
+            shared_pool=shared_pool,
+            shared_marks=shared.marks + (shared_pool >> shared.shift),
+            shared_cells=shared.stride >> shared.shift,
+            step_limit=scheduler.BATCH_STEPS,
             local_bytes=program.local_bytes,
             local_stride=self.local_stride,
-            local_pool=take(self.local_size),
+            local_pool=self.pools[layout.LOCAL][0],
             may_sample=True,
             sample_every=1 if self.gpu.counters else -(-blocks // SAMPLED_BLOCKS),
         )
 
     def _sanitizer_state(self) -> np.ndarray:
-        fences, shared = self.has_fences, self._rows.get(layout.SHARED, regions.Row(layout.SHARED))
+        fences = self.has_fences
         thread_bits = min((self.shape.blocks * self.shape.block_threads).bit_length(), 41)
         return self._record(
             sanitizer.SANITIZER,
@@ -169,9 +181,8 @@ class Workspace:
             blocks=self.take(self.slots * ordering.BLOCK_ORDER.itemsize),
             threads=fences and self.take(self.seats * ordering.THREAD_ORDER.itemsize),
             buckets=fences and self.take(8 * ordering.BUCKETS),
+            warp_times=self.program.syncs_warps and self.take(self.slots * 256),
             lane_times=self.gpu.checks and self.program.syncs_warps and self.take(self.seats * 256),
-            shared_written=shared.written,
-            shared_cells=shared.stride >> shared.shift,
         )
 
     def _counters_state(self) -> np.ndarray:
@@ -206,12 +217,12 @@ class Workspace:
     def turns(self) -> np.ndarray:
         return _common()["turns"][: self.launch["turn_count"][0]]
 
-    def run_in_groups(self, code: Code, width: int) -> None:
+    def run_in_groups(self, groups: Groups) -> None:
         """From now on, let warps that the counters do not sample run in lockstep."""
-        launch = self.launch[0]
+        launch, code = self.launch[0], groups.code
         frames = self.take(64 * self.slots * code.frame_bytes + code.alignment)
         launch["group_frames"] = round_up(frames, code.alignment)
-        launch["group_frame_bytes"], launch["group_width"] = code.frame_bytes, width
+        launch["group_frame_bytes"], launch["group_width"] = code.frame_bytes, groups.width
         launch["group_step"] = code.step
 
 

@@ -1,4 +1,4 @@
-"""The one place where a kernel loads or stores: each access is bounds-checked and recorded."""
+"""The one place where a kernel loads or stores: each access is bounds-checked and reported."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from course.gpu import layout
+from course.gpu.compiler import marks
 from course.gpu.compiler.costs import AXIS_INSTRUCTIONS
-from course.gpu.compiler.emitter import Emitter
+from course.gpu.compiler.emitter import Action, Emitter
 from course.gpu.compiler.native import I8, I64
 from course.gpu.compiler.types import KernelArray, grain, numpy_dtype, refuse
 
@@ -123,15 +124,6 @@ def _offset(emitter: Emitter, view: View) -> ir.Value:
     return offset
 
 
-def _stray(emitter: Emitter, view: View, site: ir.Value) -> None:
-    """Python reports the fault or, with checks off, says where the access lands."""
-    emitter.put_scratch([I64(len(view.asked)), *view.asked, *view.bounds])
-    emitter.set("site", site)
-    emitter.set("region", view.region)
-    emitter.set("offset", _offset(emitter, view))
-    emitter.ask(layout.STRAY)
-
-
 def event_at(builder: Any, site: ir.Value, region: ir.Value, offset: ir.Value) -> ir.Value:
     label = builder.or_(
         builder.shl(region, I64(layout.REGION_SHIFT)), builder.shl(site, I64(layout.SITE_SHIFT))
@@ -139,36 +131,105 @@ def event_at(builder: Any, site: ir.Value, region: ir.Value, offset: ir.Value) -
     return builder.add(label, offset)
 
 
-def _reach(emitter: Emitter, view: View, site: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """Check an access, and give its address on the host and its event."""
-    builder, offset = emitter.builder, _offset(emitter, view)
-    direct = builder.add(view.base, offset), event_at(builder, site, view.region, offset)
-    suspect = builder.or_(view.wild, builder.not_(_in_bounds(emitter, view)))
-    checked = builder.block
-    with cgutils.if_unlikely(builder, suspect):
-        _stray(emitter, view, site)
-        redirected = emitter.get("answer"), emitter.get("answer_event")
-        answered = builder.block
-    address, event = builder.phi(I64), builder.phi(I64)
-    for phi, usual, other in zip((address, event), direct, redirected, strict=True):
-        phi.add_incoming(usual, checked)
-        phi.add_incoming(other, answered)
-    return address, event
+def watch_bits(kind: int) -> int:
+    """Which bits of `watch`, other than HEARD, concern this kind of access."""
+    reads = kind in (layout.LOAD, layout.ATOMIC)
+    return layout.VERIFIED * reads | layout.MARKED * (kind != layout.LOAD)
 
 
-def _touch(emitter: Emitter, view: View, site: ir.Value, stored: Any, new: Any) -> ir.Value:
-    """Give the element's old value, after storing `new(old)` if there is a `new`."""
-    builder, (address, event) = emitter.builder, _reach(emitter, view, site)
-    pointer = builder.inttoptr(address, stored.as_pointer())
-    old = builder.load(pointer, align=1)
-    if new:
-        value, bits = new(old), ir.IntType(8 * view.itemsize)
-        builder.store(value, pointer, align=1)
-        changed = builder.icmp_unsigned("!=", *(builder.bitcast(v, bits) for v in (old, value)))
-        emitter.set("changes", builder.add(emitter.get("changes"), builder.zext(changed, I64)))
-        event = emitter.flagged(event, changed)
-    emitter.record(event)
-    return old
+def _stray(emitter: Emitter, view: View, site: ir.Value) -> None:
+    """Python reports the fault or, with checks off, says where the access lands."""
+    emitter.put_scratch([I64(len(view.asked)), *view.asked, *view.bounds])
+    emitter.set("site", site)
+    emitter.set("region", view.region)
+    emitter.set("offset", _offset(emitter, view))
+    emitter.set("answer", 0)
+    emitter.ask(layout.STRAY)
+
+
+def _differs(builder: Any, old: ir.Value, new: ir.Value, size: int) -> ir.Value:
+    return builder.icmp_unsigned(
+        "!=", *(builder.bitcast(v, ir.IntType(8 * size)) for v in (old, new))
+    )
+
+
+@dataclass(frozen=True)
+class _Touch:
+    """One access. It gives the element's old value, after storing `new(old)` if there is a `new`."""
+
+    emitter: Emitter
+    view: View
+    kind: int
+    site: ir.Value
+    stored: ir.Type
+    new: Any
+
+    def _move(self, address: ir.Value) -> tuple[ir.Value, Any]:
+        """The old value, and whether it has changed."""
+        emitter, builder = self.emitter, self.emitter.builder
+        pointer = builder.inttoptr(address, self.stored.as_pointer())
+        old = builder.load(pointer, align=1)
+        if not self.new:
+            return old, None
+        builder.store(value := self.new(old), pointer, align=1)
+        changed = _differs(builder, old, value, self.view.itemsize)
+        with builder.if_then(builder.load(emitter.unit.counts_changes)):
+            emitter.set("changes", builder.add(emitter.get("changes"), builder.zext(changed, I64)))
+        return old, changed
+
+    def whole(self) -> ir.Value:
+        emitter, view, builder = self.emitter, self.view, self.emitter.builder
+        offset, bits = _offset(emitter, view), watch_bits(self.kind)
+        address = emitter.address(view.base, offset)
+        with builder.meeting() as done:
+            suspect = builder.or_(view.wild, builder.not_(_in_bounds(emitter, view)))
+            with cgutils.if_unlikely(builder, suspect):
+                _stray(emitter, view, self.site)
+                with builder.if_then(emitter.wants(layout.EVERY_STEP)):
+                    emitter.record(I64(0))
+                answer = emitter.get("answer")
+                landing = builder.select(cgutils.is_null(builder, answer), address, answer)
+                done.arrive(self._move(landing)[0])
+            with builder.meeting() as written:
+                with builder.if_then(emitter.watch(view.region, bits)):
+                    sets = self.kind != layout.LOAD
+                    written.arrive(marks.visit(emitter, view.region, address, view.itemsize, sets))
+                written.arrive(cgutils.true_bit)
+            missing = builder.not_(written.value) if bits & layout.VERIFIED else cgutils.false_bit
+            old, changed = self._move(address)
+            with builder.if_then(builder.or_(missing, emitter.watch(view.region, layout.HEARD))):
+                event = event_at(builder, self.site, view.region, offset)
+                emitter.record(event, changed if self.kind == layout.STORE else missing)
+            done.arrive(old)
+        return done.value
+
+    def quick(self, done: Any) -> None:
+        """For an index from 0 up, where nobody wants an event and any mark is as it should be."""
+        emitter, view, builder = self.emitter, self.view, self.emitter.builder
+        bits, offset = watch_bits(self.kind), view.offset
+        other = builder.append_basic_block()
+
+        def require(condition: ir.Value) -> None:
+            builder.cbranch(condition, met := builder.append_basic_block(), other).set_weights(
+                [99, 1]
+            )
+            builder.position_at_end(met)
+
+        fine = builder.not_(view.wild)
+        for index, length, step in zip(view.asked, view.bounds, view.steps, strict=True):
+            fine = builder.and_(fine, builder.icmp_unsigned("<", index, length))
+            offset = builder.add(offset, builder.mul(index, step))
+        require(fine)
+        address = emitter.address(view.base, offset)
+        with builder.if_then(emitter.watch(view.region, bits | layout.HEARD)):
+            is_one, mark = marks.only_one(emitter, view.region, address, view.itemsize)
+            require(builder.and_(is_one, builder.not_(emitter.watch(view.region, layout.HEARD))))
+            if bits & layout.VERIFIED:
+                require(cgutils.is_not_null(builder, builder.load(mark)))
+            else:
+                builder.store(I8(1), mark)
+        done(self._move(address)[0])
+        builder.position_at_end(other)
 
 
 def _perform(
@@ -178,23 +239,27 @@ def _perform(
     stored = None if kind == layout.SILENT else _model(emitter, view).get_data_type()
     axes = len(view.asked)
 
-    def action(emitter: Emitter, site: ir.Value, *values: ir.Value) -> Any:
+    def touch(emitter: Emitter, site: ir.Value, *values: ir.Value) -> _Touch:
         base, offset, region, wild = values[:4]
         asked, bounds, steps = (values[4 + axes * at :][:axes] for at in range(3))
         place = View(view.dtype, base, offset, region, wild, (), (), asked, bounds, steps)
-        if stored is None:
-            return _stray(emitter, place, site)
-        given = values[4 + 3 * axes :]
-        new = combine and (lambda old: combine(emitter, place, old, *given))
-        return _touch(emitter, place, site, stored, new)
+        new = combine and (lambda old: combine(emitter, place, old, *values[4 + 3 * axes :]))
+        return _Touch(emitter, place, kind, site, stored, new)
 
+    def whole(emitter: Emitter, site: ir.Value, *values: ir.Value) -> Any:
+        access = touch(emitter, site, *values)
+        return access.whole() if stored else _stray(emitter, access.view, site)
+
+    quick = stored and (lambda done, *args: touch(*args).quick(done))
+    key = kind, axes, str(stored), combine if kind in (layout.ATOMIC, layout.EXCHANGE) else None
     place = view.base, view.offset, view.region, view.wild
     values = [I64(site), *place, *view.asked, *view.bounds, *view.steps, *operands]
-    return emitter.perform(action, values, stored, kind, axes)
+    return emitter.perform(Action(key, kind, stored, whole, quick, axes), values)
 
 
 def _access(emitter: Emitter, view: View, kind: int, *change: Any) -> ir.Value:
     emitter.cost.instructions += 1
+    emitter.count_steps()
     number = emitter.site(kind, emitter.array_name, view.itemsize)
     site = emitter.program.sites[number]
     site.merges = isinstance(view.dtype, types.Integer)

@@ -4,6 +4,8 @@ LLVM leaves overflow, wide shifts and out-of-range conversions undefined, and ma
 bounds check away on that account. A GPU gives each a value.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -19,8 +21,27 @@ def _is_product(value: ir.Value) -> bool:
     return getattr(value, "opname", None) == "fmul"
 
 
+class Meeting:
+    """A block that several paths end in, each with its own value or with none."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.builder, self.block = builder, builder.append_basic_block()
+        self.value: Any = None
+
+    def arrive(self, value: ir.Value | None = None) -> None:
+        if value is not None:
+            self.value = self.value or ir.IRBuilder(self.block).phi(value.type)
+            self.value.add_incoming(value, self.builder.block)
+        self.builder.branch(self.block)
+
+
 class GpuBuilder(ir.IRBuilder):
     emitter: Any
+
+    @contextmanager
+    def meeting(self) -> Iterator[Meeting]:
+        yield (meeting := Meeting(self))
+        self.position_at_end(meeting.block)
 
     def intrinsic(self, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
         kind = ir.FunctionType(result, [arg.type for arg in args])

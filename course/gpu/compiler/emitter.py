@@ -1,6 +1,7 @@
 """Emits the code by which a thread talks to the runtime: events, requests and waits."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from numba.core import callconv, cgutils
 from numba.core.registry import cpu_target
 
 from course.gpu import layout
+from course.gpu.compiler import marks
 from course.gpu.compiler.aliases import Aliases
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.costs import Cost
@@ -20,8 +22,8 @@ from course.gpu.errors import Line
 
 # A thread's own state. Each function gets its address as Numba's `excinfo` argument, hence the
 # first field; once all are inlined, LLVM keeps the others in registers.
-STATE = ir.LiteralStructType([POINTER, I64, I64, I64])
-EXCEPTION, LAUNCH_ADDRESS, CURSOR, DEPTH = range(4)
+STATE = ir.LiteralStructType([POINTER, I64, I64, I64, cgutils.bool_t])
+EXCEPTION, LAUNCH_ADDRESS, DEPTH, STEPS, BARE = range(5)  # For BARE, see `bare_loops`.
 
 
 class _Token(ir.Type):
@@ -40,6 +42,32 @@ def word_pointer(builder: Any, address: ir.Value, index: int) -> ir.Value:
     return builder.gep(builder.inttoptr(address, I64.as_pointer()), [I64(index)])
 
 
+@dataclass(frozen=True)
+class Action:
+    """Something that a thread does to memory, as a function of an emitter and plain values.
+
+    An access takes the site; the base, offset, region and wildness of a view; `axes` each of
+    indices, bounds and strides; and last its operands.
+    """
+
+    key: Any  # equal for actions that emit the same code
+    kind: int
+    result: ir.Type | None
+    whole: Callable[..., Any]  # for any values
+    quick: Callable[..., Any] | None = None  # branches to its first argument, if it can do the job
+    axes: int = 0
+
+    def apart(self, emitter: "Emitter", *values: ir.Value) -> Any:
+        return emitter.call_apart((self.key, emitter.interleaving), self.whole, values, self.result)
+
+    def inline(self, emitter: "Emitter", *values: ir.Value) -> Any:
+        with emitter.builder.meeting() as meeting:
+            if self.quick:
+                self.quick(meeting.arrive, emitter, *values)
+            meeting.arrive(self.apart(emitter, *values))
+        return meeting.value
+
+
 @dataclass
 class Unit:
     """One kernel and everything that it calls, on their way into one LLVM module."""
@@ -51,6 +79,8 @@ class Unit:
     libraries: list[Any] = field(default_factory=list)
     declared: dict[Any, int] = field(default_factory=dict)
     in_constant_bank: list[Any] = field(default_factory=list)
+    helpers: dict[Any, ir.Function] = field(default_factory=dict)
+    copies_loops: bool = True
 
     def add_region(self, region: Region) -> int:
         if len(self.program.regions) == layout.MAX_REGIONS:
@@ -70,8 +100,16 @@ class Unit:
         builder.store(function.args[0], cgutils.gep_inbounds(builder, state, 0, LAUNCH_ADDRESS))
         emitter = self.emitter(builder, state)
         builder.store(I64(0), emitter.own(DEPTH))
-        emitter.load_cursor()
+        builder.store(cgutils.false_bit, emitter.own(BARE))
+        emitter.load_steps()
         return emitter
+
+    @functools.cached_property
+    def counts_changes(self) -> ir.GlobalVariable:
+        """Whether stores must count what they change. A loop lowered later may turn it on."""
+        flag = ir.GlobalVariable(self.module, cgutils.bool_t, "counts_changes")
+        flag.linkage, flag.global_constant, flag.initializer = "internal", True, cgutils.false_bit
+        return flag
 
     @functools.cached_property
     def context(self) -> Any:
@@ -109,6 +147,7 @@ class Emitter:
         self.sources: list[Any] = []  # the variables that it reads
         self.cost = Cost()
         self.lowering: Any = None
+        self.interleaving: Any = None  # of the memory being accessed; see lockstep/lanes.py
 
     def own(self, index: int) -> ir.Value:
         return cgutils.gep_inbounds(self.builder, self.state, 0, index)
@@ -142,23 +181,66 @@ class Emitter:
         builder = self.builder
         return builder.or_(event, builder.shl(builder.zext(flag, I64), I64(layout.FLAG_SHIFT)))
 
-    def record(self, event: ir.Value, advance: ir.Value | None = None) -> None:
+    def region_field(self, region: ir.Value, name: str) -> ir.Value:
         builder = self.builder
-        cursor = builder.load(self.own(CURSOR))
-        builder.store(event, builder.inttoptr(cursor, I64.as_pointer()))
-        builder.store(builder.add(cursor, advance or I64(8)), self.own(CURSOR))
+        table = builder.add(self.launch, I64(layout.LAUNCH.itemsize))
+        row = builder.add(table, builder.mul(region, I64(layout.REGION.itemsize)))
+        return builder.load(field_pointer(builder, row, layout.REGION, name))
+
+    def _unless_bare(self, value: ir.Value) -> ir.Value:
+        return self.builder.select(self.builder.load(self.own(BARE)), value.type(0), value)
+
+    def detail(self) -> ir.Value:
+        return self._unless_bare(self.get("detail"))
+
+    def wants(self, detail: int) -> ir.Value:
+        return self.builder.icmp_unsigned(">=", self.detail(), I64(detail))
+
+    def watch(self, region: ir.Value, bits: int) -> ir.Value:
+        """Whether the region has any of these bits. All are heard if every step is wanted."""
+        builder = self.builder
+        found = builder.and_(self.region_field(region, "watch"), I64(bits))
+        if bits & layout.HEARD:
+            found = builder.or_(found, self.detail())
+        return cgutils.is_not_null(builder, self._unless_bare(found))
+
+    def address(self, base: ir.Value, offset: ir.Value) -> ir.Value:
+        if self.interleaving:
+            offset = self.interleaving.spread(self.builder, offset)
+        return self.builder.add(base, offset)
+
+    def count_steps(self, count: ir.Value | None = None) -> None:
+        steps = self.own(STEPS)
+        self.builder.store(self.builder.add(self.builder.load(steps), count or I64(1)), steps)
+
+    def append(self, *words: ir.Value) -> None:
+        cursor = self.get("cursor")
+        for index, word in enumerate(words):
+            self.builder.store(word, word_pointer(self.builder, cursor, index))
+        self.set("cursor", self.builder.add(cursor, I64(8 * len(words))))
+
+    def record(self, event: ir.Value, flag: ir.Value | None = None) -> None:
+        self.append(event if flag is None else self.flagged(event, flag))
 
     def mark(self, kind: int, name: str = "", flag: ir.Value | None = None) -> int:
-        """Add a site that is not an access, and record its event."""
-        site = self.site(kind, name)
-        event = I64(site << layout.SITE_SHIFT)
-        advance = self.get("detail") if kind >= layout.BRANCH else None
-        self.record(event if flag is None else self.flagged(event, flag), advance)
+        """Add a site that is not an access. It leaves an event if that much detail is wanted."""
+        builder, site = self.builder, self.site(kind, name)
+        least = layout.SAMPLED
+        if kind < layout.BRANCH:
+            self.count_steps()
+            least = layout.HEARD_ONLY if kind <= layout.BLOCK_FENCE else layout.EVERY_STEP
+        with cgutils.if_unlikely(builder, self.wants(least)):
+            self.record(I64(site << layout.SITE_SHIFT), flag)
         return site
 
-    def perform(self, action: Any, values: Any, result: Any, kind: int, axes: int = 0) -> Any:
-        """Emit `action(emitter, *values)`: an access of this `kind`, whose result has this type."""
-        return action(self, *values)
+    def declare(self, number: int, base: ir.Value) -> None:
+        """A local array begins its life, with nothing written."""
+        region = self.program.regions[number]
+        self.mark(layout.DECLARE, region.name)
+        marks.erase(self, I64(number), self.builder.add(base, I64(region.start)), region.size)
+
+    def perform(self, action: Action, values: list[ir.Value]) -> Any:
+        return action.inline(self, *values)
 
     def end_round(self, emit_wait: Any) -> None:
         """What a loop does between rounds. `emit_wait` lets other threads run, if need be."""
@@ -166,14 +248,37 @@ class Emitter:
         emit_wait()
 
     def finish(self) -> None:
-        self.save_cursor()
+        self.save_steps()
         self.set("reason", layout.EXITED)
 
-    def save_cursor(self) -> None:
-        self.set("cursor", self.builder.load(self.own(CURSOR)))
+    def save_steps(self) -> None:
+        self.set("steps", self.builder.load(self.own(STEPS)))
 
-    def load_cursor(self) -> None:
-        self.builder.store(self.get("cursor"), self.own(CURSOR))
+    def load_steps(self) -> None:
+        self.builder.store(self.get("steps"), self.own(STEPS))
+
+    def call_apart(self, key: Any, emit: Any, values: Any, result: ir.Type | None) -> Any:
+        """Call `emit(emitter, *values)` as a function, emitted once for all that share its key."""
+        builder, helpers = self.builder, self.unit.helpers
+        if key not in helpers:
+            kinds = (result or I64).as_pointer(), *(value.type for value in values)
+            apart = self.unit.begin(self.unit.module.get_unique_name("apart"), *kinds)
+            apart.interleaving = self.interleaving
+            helpers[key] = apart.builder.function
+            helpers[key].attributes.add("noinline")
+            helpers[key].calling_convention = "preserve_mostcc"  # Callers keep their registers.
+            _, slot, *args = helpers[key].args
+            outcome = emit(apart, *args)
+            if result:
+                apart.builder.store(outcome, slot)
+            apart.builder.ret(I32(0))
+        self.save_steps()
+        scratch = field_pointer(builder, self.launch, layout.LAUNCH, "result")
+        slot = builder.bitcast(scratch, helpers[key].args[1].type)
+        code = builder.call(helpers[key], [self.launch, slot, *values])
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, code)):
+            self.leave()
+        return result and builder.load(slot)
 
     def leave(self) -> None:
         """Unwind to the scheduler, by Numba's error return."""
@@ -187,15 +292,17 @@ class Emitter:
     def ask(self, request: int) -> None:
         """Let Python serve a request. The thread ends here if that raises."""
         self.set("request", request)
-        self.save_cursor()
+        self.save_steps()
         with cgutils.if_unlikely(self.builder, emit_python_call(self.builder, self.get("service"))):
             self.set("reason", layout.FAILED)
             self.leave()
-        self.load_cursor()
 
     def is_full(self) -> ir.Value:
-        cursor = self.builder.load(self.own(CURSOR))
-        return self.builder.icmp_signed(">=", cursor, self.get("cursor_limit"))
+        """Whether Python is due: to read the events, or to deliver Interrupt."""
+        builder = self.builder
+        events = builder.icmp_signed(">=", self.get("cursor"), self.get("cursor_limit"))
+        steps = builder.icmp_signed(">=", builder.load(self.own(STEPS)), self.get("step_limit"))
+        return builder.or_(self._unless_bare(events), steps)
 
     def drain_if_full(self) -> None:
         with cgutils.if_unlikely(self.builder, self.is_full()):
@@ -205,7 +312,7 @@ class Emitter:
         for name, value in {"site": I64(site), **operands}.items():
             self.builder.store(value, self.thread_field(name))
         self.set("reason", reason)
-        self.save_cursor()
+        self.save_steps()
 
     def wait(self, reason: Any, site: int, **operands: ir.Value) -> None:
         """Pause the thread until the scheduler resumes it."""
@@ -218,4 +325,4 @@ class Emitter:
         self.builder.position_at_end(paused)
         self.leave()
         self.builder.position_at_end(resumed)
-        self.load_cursor()
+        self.load_steps()

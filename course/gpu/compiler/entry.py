@@ -15,6 +15,7 @@ from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.emitter import (
     EXCEPTION,
     TOKEN,
+    Action,
     Emitter,
     Unit,
     field_pointer,
@@ -75,7 +76,7 @@ def emit_thread(unit: Unit, typed: Any) -> ir.Function:
     with builder.if_then(builder.icmp_signed("!=", code, I32(-1))):
         with cgutils.if_unlikely(builder, builder.icmp_signed(">", code, I32(0))):
             description = builder.ptrtoint(builder.load(emitter.own(EXCEPTION)), I64)
-            emitter.perform(_report_exception, [description], None, layout.SILENT)
+            emitter.perform(Action("raise", layout.SILENT, None, _report_exception), [description])
         emitter.finish()
     builder.ret(code)
     return builder.function

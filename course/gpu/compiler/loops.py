@@ -47,7 +47,7 @@ def reads(statement: Any) -> set[str]:
     return set(names)
 
 
-def study(lower: Any, cfg: Any, loop: Any, kinds: dict[int, set[int]]) -> Habits:
+def study(lower: Any, cfg: Any, loop: Any, kinds: dict[int, list[int]]) -> Habits:
     """`kinds` gives the kinds of the sites that each statement made, by the statement's id."""
     blocks = lower.func_ir.blocks
     statements = [statement for label in loop.body for statement in blocks[label].body]
@@ -91,8 +91,8 @@ def study(lower: Any, cfg: Any, loop: Any, kinds: dict[int, set[int]]) -> Habits
         if not isinstance(lower.typeof(name), (types.Dummy, OperationType))
     ]
     return Habits(
-        listens=any(kinds[id(s)] & _LISTENING for s in statements),
-        watches_memory=any(kinds[id(s)] & _OBSERVING for s in watched),
+        listens=any(_LISTENING.intersection(kinds[id(s)]) for s in statements),
+        watches_memory=any(_OBSERVING.intersection(kinds[id(s)]) for s in watched),
         steering=None if iterates else carried,
     )
 
@@ -113,6 +113,7 @@ def as_words(builder: Any, value: llvm.Value) -> list[llvm.Value]:
 def _repeats(emitter: Emitter, values: list[llvm.Value], entered: llvm.Value) -> llvm.Value:
     """Whether the loop has been round before with these very values and this very memory."""
     builder = emitter.builder
+    emitter.unit.counts_changes.initializer = cgutils.true_bit
     same = builder.load(entered)
     builder.store(cgutils.true_bit, entered)
     for value in (emitter.get("changes"), *values):

@@ -10,7 +10,7 @@ from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.ir_utils import get_definition, guard
 
 from course.gpu import layout
-from course.gpu.compiler import loops
+from course.gpu.compiler import bare_loops, loops
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.costs import ROUND_INSTRUCTIONS
 from course.gpu.compiler.emitter import Emitter, Unit
@@ -48,7 +48,8 @@ class FunctionLowering(lowering.Lower):
     def __init__(self, unit: Unit, typed: Any, caller: Emitter | None) -> None:
         self.unit, self.caller = unit, caller
         self.in_library = typed.ir.loc.filename.startswith(PACKAGE) and caller is not None
-        self.site_kinds: dict[int, set[int]] = defaultdict(set)
+        self.site_kinds: dict[int, list[int]] = defaultdict(list)
+        self.pieces: dict[int, list[llvm.Block]] = {}  # that each of Numba's blocks becomes
         description = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             typed.ir, typed.typemap, typed.result, typed.calltypes, None, True, False, ()
         )
@@ -99,6 +100,7 @@ class FunctionLowering(lowering.Lower):
         entered = cgutils.alloca_once(builder, cgutils.bool_t, zfill=True)
         builder.branch(header)
         builder.position_at_end(way_round)
+        made = len(self.function.blocks)
         # A warp meets the end of a round after all else in the loop, inner loops included.
         emitter.position = (*self.prefix, max(loop.body), layout.MAX_SITES + len(loop.body))
         self._locate(
@@ -109,6 +111,13 @@ class FunctionLowering(lowering.Lower):
         values = [self.loadvar(name) for name in habits.steering or []]
         loops.emit_round(emitter, habits, values, entered)
         builder.branch(header)
+        statements = (statement for label in loop.body for statement in self.blocks[label].body)
+        kinds = [kind for statement in statements for kind in self.site_kinds[id(statement)]]
+        innermost = len(loop.body & self.loops.keys()) == 1
+        if self.unit.copies_loops and innermost and bare_loops.suits(kinds):
+            body = [piece for label in sorted(loop.body) for piece in self.pieces[label]]
+            body += [way_round, *self.function.blocks[made:]]
+            bare_loops.add_copy(emitter, header, body, [way_in, builder.block])
 
     def _form(self, loop: Any) -> str:
         """The card's compiler unrolls a `for` over a tuple or a range of constants."""
@@ -137,6 +146,11 @@ class FunctionLowering(lowering.Lower):
         inner = min(around, key=lambda loop: len(loop.body), default=None)
         self.emitter.cost.unrolled = inner is not None and self._form(inner) == "unrolled"
 
+    def lower_block(self, block: ir.Block) -> None:
+        first, made = self.builder.block, len(self.function.blocks)
+        super().lower_block(block)
+        self.pieces[self.label] = [first, *self.function.blocks[made:]]
+
     def lower_inst(self, inst: Any) -> None:
         emitter, sites = self.emitter, self.unit.program.sites
         self._locate(inst.loc)
@@ -149,7 +163,7 @@ class FunctionLowering(lowering.Lower):
             self._lower_terminator(inst)
         else:
             super().lower_inst(inst)
-        self.site_kinds[id(inst)] = {site.kind for site in sites[before:]}
+        self.site_kinds[id(inst)] = [site.kind for site in sites[before:]]
 
     def _lower_terminator(self, inst: Any) -> None:
         emitter = self.emitter

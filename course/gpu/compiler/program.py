@@ -1,5 +1,7 @@
 """What the runtime needs to know about a compiled kernel."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +45,11 @@ class Region:
     plain: bool = False  # accessed other than by atomics
 
     @property
+    def unit(self) -> int:
+        """The size of a cell, unless other views of the same memory make it smaller."""
+        return math.gcd(self.grain, self.start, self.dtype.itemsize)
+
+    @property
     def size(self) -> int:
         return self.dtype.itemsize * int(np.prod(self.shape))
 
@@ -53,6 +60,14 @@ class Code:
     step: int = 0
     frame_bytes: int = 0
     alignment: int = 16  # of a frame
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A kernel compiled for one shape of block, to run `width` threads at once."""
+
+    code: Code
+    width: int
 
 
 @dataclass
@@ -76,5 +91,10 @@ class Program:
     site_table: Any = None
     kinds: frozenset[int] = frozenset()
     syncs_warps: bool = False
-    steps_run: int = 0  # in all its launches, which decides when to compile it for lockstep
-    lockstep: dict[Any, Code | None] = field(default_factory=dict)
+    # For each shape of block: the steps of all its launches, and the code for its groups.
+    steps_run: Counter[Any] = field(default_factory=Counter)
+    lockstep: dict[Any, Groups | None] = field(default_factory=dict)
+
+    def unit_of(self, space: int) -> int:
+        """All of a kernel's shared arrays are parts of one memory, and so are its local ones."""
+        return math.gcd(*(region.unit for region in self.regions if region.space == space))

@@ -10,7 +10,7 @@ from typing import Any
 from course.gpu import layout
 from course.gpu.compiler.native import at, clear, entry_point, inlined, lowest_bit, outlined, words
 from course.gpu.layout import REGION, SITE, TURN, record
-from course.gpu.runtime.scheduler import turn_end
+from course.gpu.runtime.scheduler import turn_end, turn_steps
 
 TALLY = record(
     "seen led last_turn in_turn "  # events in the sample, replayed or not; `led` are thread 0's
@@ -238,11 +238,10 @@ def read_batch(launches: Any, states: Any, last: bool) -> None:
     for number in range(launch.turn_count):
         turn = at(launch.turns, number, TURN)
         if turn.kind <= layout.RESUME:
-            stop = turn_end(launch, number)
             if turn.detailed:
-                steps = put_aside(launch, state, turn, stop)
+                steps = put_aside(launch, state, turn, turn_end(launch, number))
             else:
-                steps = (stop - turn.cursor >> 3) + (turn.kind == layout.RUN)
+                steps = turn_steps(launch, number) + (turn.kind == layout.RUN)
             state.steps += steps
             state.idle_steps += steps + 3
             state.turn_steps = steps + (state.turn_steps if turn.kind == layout.RESUME else 0)
@@ -253,8 +252,8 @@ def read_batch(launches: Any, states: Any, last: bool) -> None:
             lead[turn.slot] = turn.thread
             lengthen_phase(state, turn.slot)
         elif turn.kind == layout.GROUP:
-            state.steps += turn.steps
-            state.idle_steps += turn.steps
+            state.steps += turn_steps(launch, number)
+            state.idle_steps += turn_steps(launch, number)
             state.turn_steps = turn.path
             lengthen_phase(state, turn.slot)
         elif turn.kind == layout.BLOCK_START:

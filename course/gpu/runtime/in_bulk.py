@@ -6,14 +6,13 @@ It never finds a defect. Whatever it is unsure of, the sanitizer reads lane by l
 from typing import Any
 
 from course.gpu import layout
-from course.gpu.compiler.native import at, bit_count, inlined, octets, outlined, words
+from course.gpu.compiler.native import at, bit_count, inlined, outlined, words
 from course.gpu.layout import REGION, SITE
 from course.gpu.runtime import ordering
 from course.gpu.runtime.ordering import stamp_thread
 from course.gpu.runtime.shadow import LISTED, PLANES, READER, RUN, TWIN, WRITER, along, note_run
 
 NEXT_THREAD = 1 << ordering.SITE_BITS
-EIGHT_MARKS = 0x0101010101010101
 
 
 @inlined
@@ -27,7 +26,10 @@ def harmless(state: Any, shared: bool, one: int, other: int, own: int, span: int
     if time != other >> state.time_shift:
         return False
     if 0 <= a < size and 0 <= b < size:
-        return time < state.barrier or (a == own and b == own + span)
+        if time < state.barrier or (a == own and b == own + span):
+            return True
+        one_warp = state.lane_times != 0 and a >> 5 == b >> 5 == state.thread >> 5
+        return one_warp and time < ordering.warp_time(state, a)[0]
     return time < state.grid_time or (shared and (max(a, b) < 0 or min(a, b) >= size))
 
 
@@ -71,16 +73,6 @@ def note_all(state: Any, region: Any, kind: int, stamp: int, cell: int, count: i
 
 
 @inlined
-def all_written(marks: int, count: int, step: int) -> bool:
-    while step == 1 and count >= 8 and words(marks)[0] == EIGHT_MARKS:
-        marks, count = marks + 8, count - 8
-    for k in range(count if step else 1):
-        if not octets(marks)[k * step]:
-            return False
-    return True
-
-
-@inlined
 def settles(launch: Any, state: Any, event: int, lanes: int, stride: int) -> bool:
     """`event` is that of the running thread, which is the first of `lanes`."""
     number = event >> layout.SITE_SHIFT & layout.MAX_SITES - 1
@@ -88,23 +80,11 @@ def settles(launch: Any, state: Any, event: int, lanes: int, stride: int) -> boo
     if site.kind > layout.STORE or lanes & lanes + 1:
         return False
     region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
-    if site.size != 1 << region.shift:
+    if site.size != stride or stride != 1 << region.shift:
+        return False
+    if state.threads or words(region.used)[0] >> TWIN & 1:
         return False
     cell = (event & layout.OFFSET_MASK) + state.slot * region.stride >> region.shift
-    count, step, marks = bit_count(lanes), stride >> region.shift, region.written + cell
-    if region.written and site.kind == layout.LOAD and not all_written(marks, count, step):
-        return False
-    if region.planes and not site.quiet:
-        if step != 1 or state.threads or words(region.used)[0] >> TWIN & 1:
-            return False
-        ordering.restamp(state)
-        if not note_all(
-            state, region, site.kind, state.stamp | number, cell - region.first_cell, count
-        ):
-            return False
-    if region.written and site.kind == layout.STORE:
-        while step == 1 and count >= 8:
-            words(marks)[0], marks, count = EIGHT_MARKS, marks + 8, count - 8
-        for k in range(count):
-            octets(marks)[k * step] = 1
-    return True
+    ordering.restamp(state)
+    stamp, first = state.stamp | number, cell - region.first_cell
+    return note_all(state, region, site.kind, stamp, first, bit_count(lanes))

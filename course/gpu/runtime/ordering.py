@@ -12,14 +12,14 @@ stands for "all that came before my two parents":
 
 from typing import Any
 
-from course.gpu.compiler.native import address_of, at, clear, inlined, outlined, words
+from course.gpu.compiler.native import address_of, at, clear, inlined, lowest_bit, outlined, words
 from course.gpu.layout import FLAG_SHIFT, SITE_SHIFT, record
 from course.gpu.runtime.shadow import take
 
 SITE_BITS = FLAG_SHIFT - SITE_SHIFT
 BUCKETS = 1 << 18
 
-BLOCK_ORDER = record("first time barrier phase known fenced")
+BLOCK_ORDER = record("first time barrier phase known fenced lanes_synced")
 THREAD_ORDER = record("known fenced unshared acquired released released_at touched")
 NODE = record("number left right key next older before chain visited stack owner")
 NODE_BYTES, THREAD_ORDER_BYTES = NODE.itemsize, THREAD_ORDER.itemsize
@@ -47,6 +47,21 @@ def thread_of(state: Any, thread: int) -> Any:
 def lane_times(state: Any, thread: int) -> Any:
     """For each lane of its warp, the time up to which `thread` has synchronised with it."""
     return words(state.lane_times + 256 * (state.slot * state.block_threads + thread))
+
+
+@inlined
+def warp_time(state: Any, thread: int) -> Any:
+    """Points to the time up to which all lanes of the thread's warp have synchronised."""
+    return words(state.warp_times + 8 * (32 * state.slot + (thread >> 5)))
+
+
+@inlined
+def synced_until(state: Any, other: int) -> int:
+    """The time up to which the running thread has synchronised with another of its warp."""
+    if not state.lane_times:
+        return 0
+    own = lane_times(state, state.thread)[other & 31] if block_of(state).lanes_synced else 0
+    return max(own, warp_time(state, other)[0])
 
 
 @inlined
@@ -155,9 +170,7 @@ def ordered_by_barrier(state: Any, stamp: int) -> bool:
         return time < state.grid_time
     if time < state.barrier or thread == state.thread:
         return True
-    if state.lane_times and thread >> 5 == state.thread >> 5:
-        return time < lane_times(state, state.thread)[thread & 31]
-    return False
+    return thread >> 5 == state.thread >> 5 and time < synced_until(state, thread)
 
 
 @inlined
@@ -175,7 +188,9 @@ def start_block(state: Any, number: int) -> None:
         clear(address_of(thread_of(state, 0)), state.block_threads * THREAD_ORDER_BYTES)
     if state.lane_times:
         size = 256 * state.block_threads
-        clear(state.lane_times + state.slot * size, size)
+        clear(state.lane_times + state.slot * size, size * block.lanes_synced)
+        clear(state.warp_times + 256 * state.slot, 256)
+        block.lanes_synced = 0
 
 
 @outlined
@@ -191,27 +206,37 @@ def pass_barrier(state: Any) -> None:
         thread.known = thread.unshared = thread.touched = 0
 
 
-@outlined
-def pass_syncwarp(state: Any, first: int, lanes: int) -> None:
-    time, known, fenced = tick(state), 0, 0
-    lead = -1
+@inlined
+def merge_lane_times(state: Any, first: int, lanes: int, time: int) -> None:
+    merged = lane_times(state, first + lowest_bit(lanes))
+    block_of(state).lanes_synced = 1
     for lane in range(32):
         if lanes >> lane & 1:
-            lead = first + lane if lead < 0 else lead
-            merged, own = lane_times(state, lead), lane_times(state, first + lane)
+            own = lane_times(state, first + lane)
             for other in range(32):
                 merged[other] = time if lanes >> other & 1 else max(merged[other], own[other])
-            if state.nodes:
-                known = join(state, known, thread_of(state, first + lane).known)
-                fenced = join(state, fenced, thread_of(state, first + lane).fenced)
     for lane in range(32):
         if lanes >> lane & 1:
-            merged, own = lane_times(state, lead), lane_times(state, first + lane)
+            own = lane_times(state, first + lane)
             for other in range(32):
                 own[other] = merged[other]
-            if state.nodes:
-                thread = thread_of(state, first + lane)
-                thread.known, thread.fenced = known, fenced
+
+
+@outlined
+def pass_syncwarp(state: Any, first: int, lanes: int) -> None:
+    if lanes == (1 << min(32, state.block_threads - first)) - 1:
+        warp_time(state, first)[0] = tick(state)
+    else:
+        merge_lane_times(state, first, lanes, tick(state))
+    known = fenced = 0
+    for lane in range(32 if state.nodes else 0):
+        if lanes >> lane & 1:
+            known = join(state, known, thread_of(state, first + lane).known)
+            fenced = join(state, fenced, thread_of(state, first + lane).fenced)
+    for lane in range(32 if state.nodes else 0):
+        if lanes >> lane & 1:
+            thread = thread_of(state, first + lane)
+            thread.known, thread.fenced = known, fenced
 
 
 @outlined
@@ -237,9 +262,7 @@ def fence(state: Any, scope: int) -> None:
         fenced = join(state, fenced, whole)
     first = state.thread & ~31
     for other in range(first, min(first + 32, state.block_threads)):
-        before = time
-        if other != state.thread:
-            before = lane_times(state, state.thread)[other & 31] if state.lane_times else 0
+        before = time if other == state.thread else synced_until(state, other)
         if before > block.barrier and thread_of(state, other).touched:
             key = block.first + other << 2 | scope
             older = words(link_to(state, key))[0]

@@ -1,4 +1,4 @@
-"""Reads a batch of events, marks memory as written, and finds races and unwritten reads.
+"""Reads a batch of events, finds races, and weighs the unwritten reads that threads flag.
 
 For each cell it keeps two writers, two readers and two atomic updaters: of the accesses that
 nothing orders, those farthest apart, so that a later access cannot be ordered after both by luck.
@@ -12,11 +12,9 @@ from typing import Any
 from course.gpu import layout
 from course.gpu.compiler.native import (
     at,
-    clear,
     entry_point,
     inlined,
     lowest_bit,
-    octets,
     outlined,
     words,
 )
@@ -29,12 +27,16 @@ from course.gpu.runtime.shadow import FIRST_TWIN, READER, TWIN, UPDATER, WRITER,
 SANITIZER = record(
     "slot thread first barrier stamp "  # the running thread
     "block_threads slot_count time_shift grid_time latest phases nodes searches "
-    "blocks threads lane_times buckets pool pool_end spare refill "
-    "shared_written shared_cells "
+    "blocks threads lane_times warp_times buckets pool pool_end spare refill "
     "defect event culprit other mark defect_slot"  # the first defect
 )
 CLEAN, RACE, UNWRITTEN, TOO_LONG = range(4)
 WHOLE_LAUNCH = -1  # as `defect_slot`: any block may yet explain the defect
+
+
+@inlined
+def site_of(launch: Any, event: int) -> Any:
+    return at(launch.sites, event >> layout.SITE_SHIFT & layout.MAX_SITES - 1, SITE)
 
 
 @inlined
@@ -179,9 +181,10 @@ def update(state: Any, region: Any, cell: int, cells: int, stamp: int) -> int:
 
 @outlined
 def hold(state: Any, region: Any, cell: int, event: int, other: int) -> None:
-    """Keep the first defect, unless this race explains an unwritten read."""
-    mark = region.written + cell
-    explains = other != 0 and region.written != 0 and (mark == state.mark or not octets(mark)[0])
+    """Keep the first defect, unless this race is over an unwritten read's cell or statement."""
+    mark = region.planes + cell
+    same_site = (other ^ state.event >> layout.SITE_SHIFT) & layout.MAX_SITES - 1 == 0
+    explains = other != 0 and (mark == state.mark or same_site)
     if state.defect == CLEAN or (state.defect == UNWRITTEN and explains):
         state.defect = RACE if other else UNWRITTEN
         state.event, state.culprit, state.other = event, state.first + state.thread, other
@@ -209,36 +212,28 @@ def find_race(state: Any, region: Any, event: int, kind: int, cell: int, cells: 
 
 @inlined
 def read_event(launch: Any, state: Any, event: int) -> None:
-    site = at(launch.sites, event >> layout.SITE_SHIFT & layout.MAX_SITES - 1, SITE)
+    site = site_of(launch, event)
     kind = site.kind
-    if kind > layout.DECLARE:
+    if kind > layout.EXCHANGE:
         if kind <= layout.BLOCK_FENCE and state.threads:
             near = kind == layout.BLOCK_FENCE
             ordering.fence(state, ordering.OF_THREAD_IN_BLOCK if near else ordering.OF_THREAD)
         return
     region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
-    if not (region.written | region.planes):
+    unwritten = kind != layout.STORE and event >> layout.FLAG_SHIFT != 0
+    if not (unwritten or region.planes):
         return
-    seat = state.slot
-    if region.space == layout.LOCAL:
-        seat = seat * state.block_threads + state.thread
-    cell = (event & layout.OFFSET_MASK) + seat * region.stride >> region.shift
+    cell = (event & layout.OFFSET_MASK) + state.slot * region.stride >> region.shift
     cells = site.size >> region.shift
-    repeated = kind == layout.LOAD and region.settled != 0 and cells == 1
+    repeated = kind == layout.LOAD and region.settled != 0 and cells == 1 and not unwritten
     if repeated and words(region.settled)[cell] == ordering.block_of(state).phase:
-        return
-    if kind == layout.DECLARE:
-        clear(region.written + cell, cells)
         return
     if region.planes and not site.quiet:
         other = find_race(state, region, event, kind, cell, cells)
         if other:
             hold(state, region, cell, event, other)
-    for each in range(cell, cell + cells if region.written else cell):
-        if not octets(region.written)[each]:
-            if launch.checks and kind != layout.STORE and kind != layout.EXCHANGE:
-                hold(state, region, each, event, 0)
-            octets(region.written)[each] = kind != layout.LOAD
+    if unwritten:
+        hold(state, region, cell, event, 0)
 
 
 @outlined
@@ -258,13 +253,16 @@ def read_group(launch: Any, state: Any, start: int, stop: int) -> None:
         lanes = masks & 0xFFFFFFFF
         lowest = lowest_bit(lanes)
         state.thread = first + lowest
+        if site_of(launch, event).kind == layout.WARP_WAIT:
+            ordering.pass_syncwarp(state, first, lanes)
+            continue
         if lanes & lanes - 1 and in_bulk.settles(launch, state, event, lanes >> lowest, stride):
             continue
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
-            changed = (masks >> 32 + lane & 1) << layout.FLAG_SHIFT
-            words(position)[0] = event + (lane - lowest) * stride | changed
+            flag = (masks >> 32 + lane & 1) << layout.FLAG_SHIFT
+            words(position)[0] = event + (lane - lowest) * stride | flag
             state.thread = first + lane
             read_events(launch, state, position, position + 8)
 
@@ -284,7 +282,6 @@ def read_batch(launches: Any, states: Any) -> bool:
             read_group(launch, state, turn.cursor, turn_end(launch, number))
         elif turn.kind == layout.BLOCK_START:
             ordering.start_block(state, turn.block)
-            clear(state.shared_written + turn.slot * state.shared_cells, state.shared_cells)
         elif turn.kind == layout.WARP_SYNC:
             if state.lane_times:
                 ordering.pass_syncwarp(state, turn.thread, turn.block)

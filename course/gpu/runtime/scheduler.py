@@ -13,6 +13,7 @@ from course.gpu.compiler.native import (
     bit_count,
     call_python,
     call_step,
+    clear,
     entry_point,
     inlined,
     lowest_bit,
@@ -27,7 +28,8 @@ SLOT = record("x y z linear live waiting barrier mixed votes ready detailed stra
 # Masks of lanes.
 WARP = record("alive fresh ready at_warp at_barrier at_grid detailed in_groups")
 
-GROUP_STEPS_BETWEEN_DRAINS = 1 << 21  # Groups may leave no events, and Interrupt needs a drain.
+# Steps may leave no events, and Interrupt needs a drain. Groups take theirs much faster.
+BATCH_STEPS, GROUP_BATCH_STEPS = 1 << 19, 1 << 22
 DONE, STUCK, DIVERGED = range(3)
 
 
@@ -47,17 +49,27 @@ def thread_at(launch: Any, slot: int, thread: int) -> Any:
 
 
 @inlined
+def local_place(launch: Any, slot: int, thread: int) -> int:
+    """A group uses the room of all its lanes, so each warp has room for 32."""
+    return (32 * warp_count(launch) * slot + thread) * launch.local_stride
+
+
+@inlined
+def set_detail(launch: Any, sampled: int) -> None:
+    launch.detail = layout.SAMPLED if sampled else launch.usual_detail
+    launch.bare = launch.unwatched and not launch.detail
+
+
+@inlined
 def log(launch: Any, kind: int, slot: int, block: int, thread: int) -> None:
     full = launch.turn_count >= launch.turn_limit or launch.cursor >= launch.cursor_limit
-    launch.undrained += at(launch.turn, 0, TURN).steps if launch.turn_count else 0
-    if full or launch.undrained > GROUP_STEPS_BETWEEN_DRAINS:
-        launch.undrained = 0
+    if full or launch.steps >= launch.step_limit:
         launch.request = layout.DRAIN
         call_python(launch.service)
     turn = at(launch.turns, launch.turn_count, TURN)
     turn.cursor, turn.block, turn.slot, turn.thread = launch.cursor, block, slot, thread
-    turn.kind, turn.detailed = kind, launch.detail != 0
-    turn.steps = turn.path = 0
+    turn.kind, turn.detailed = kind, launch.detail == layout.SAMPLED
+    turn.steps, turn.path = launch.steps, 0
     launch.turn = address_of(turn)
     launch.turn_count += 1
 
@@ -70,6 +82,13 @@ def turn_end(launch: Any, number: int) -> int:
     return at(launch.turns, number + 1, TURN).cursor
 
 
+@inlined
+def turn_steps(launch: Any, number: int) -> int:
+    last = number + 1 == launch.turn_count
+    end = launch.steps if last else at(launch.turns, number + 1, TURN).steps
+    return end - at(launch.turns, number, TURN).steps
+
+
 @entry_point
 def start_batch(launches: Any) -> None:
     """Forget the batch just read. A thread or group that is still running goes on in the next."""
@@ -77,13 +96,14 @@ def start_batch(launches: Any) -> None:
     last, turn = at(launch.turn, 0, TURN), at(launch.turns, 0, TURN)
     running = launch.turn_count > 0 and last.kind <= layout.GROUP
     launch.cursor, launch.turn, launch.turn_count = launch.events, launch.turns, running
+    launch.step_limit = launch.steps + (GROUP_BATCH_STEPS if launch.group_step else BATCH_STEPS)
     if running:
         turn.block, turn.slot, turn.thread = last.block, last.slot, last.thread
         turn.kind = max(last.kind, layout.RESUME)
-        turn.cursor, turn.steps, turn.path = launch.events, 0, 0
+        turn.cursor, turn.steps, turn.path = launch.events, launch.steps, 0
         # The sample needs all lanes of a warp alike, so only a lone thread can leave it midway.
         turn.detailed = last.detailed and (launch.may_sample or launch.block_threads > 1)
-        launch.detail = 8 * turn.detailed
+        set_detail(launch, turn.detailed)
 
 
 @inlined
@@ -107,7 +127,8 @@ def admit(launch: Any, slot: int, number: int) -> None:
     block.detailed = is_sampled(launch, number) and launch.may_sample
     block.waiting = block.mixed = block.votes = 0
     block.ready = (1 << warp_count(launch)) - 1
-    launch.detail = 8 * block.detailed
+    set_detail(launch, block.detailed)
+    clear(launch.shared_marks + slot * launch.shared_cells, launch.shared_cells)
     log(launch, layout.BLOCK_START, slot, number, 0)
     # Groups that never wait need no scheduling: one call runs them all.
     block.straight = launch.group_step != 0 and not (launch.group_frame_bytes or block.detailed)
@@ -123,14 +144,11 @@ def admit(launch: Any, slot: int, number: int) -> None:
 def step_groups(launch: Any, slot: int, first: int, threads: int, fresh: int) -> None:
     turn = at(launch.turn, 0, TURN)
     shares_turn = launch.turn_count > 0 and turn.kind == layout.GROUP and turn.slot == slot
-    if (
-        not shares_turn
-        or launch.cursor >= launch.cursor_limit
-        or turn.steps > GROUP_STEPS_BETWEEN_DRAINS
-    ):
+    if not shares_turn or launch.cursor >= launch.cursor_limit:
         log(launch, layout.GROUP, slot, at(launch.slots, slot, SLOT).linear, first)
     launch.thread_index = address_of(at(launch.thread_indices, first, INDEX))
     launch.group_threads = threads
+    launch.local = local_place(launch, slot, first)
     frame = launch.group_frames + (64 * slot + (first >> 4)) * launch.group_frame_bytes
     call_step(launch.group_step, address_of(launch), frame, fresh)
 
@@ -213,7 +231,7 @@ def run_lanes(launch: Any, slot: int, index: int, lanes: int) -> bool:
         else:
             log(launch, layout.RUN, slot, block.linear, number)
             launch.thread_index = address_of(at(launch.thread_indices, number, INDEX))
-            launch.local = seat * launch.local_stride
+            launch.local = local_place(launch, slot, number)
             frame = launch.frames + seat * launch.frame_bytes
             call_step(launch.step, address_of(launch), frame, fresh & bit)
         reason = thread.reason = launch.reason
@@ -283,7 +301,7 @@ def run_block(launch: Any, slot: int) -> int:
                 warp.detailed = block.detailed and launch.may_sample
                 launch.sampled_warps += warp.detailed
                 warp.in_groups = launch.group_step != 0 and not warp.detailed
-            launch.detail = 8 * warp.detailed
+            set_detail(launch, warp.detailed)
             while lanes:
                 progressed |= run_lanes(launch, slot, index, lanes)
                 lanes = release_warp(launch, slot, index) if warp.at_warp else 0

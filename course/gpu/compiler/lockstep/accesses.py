@@ -1,4 +1,4 @@
-"""A group's loads and stores: all lanes at once if each is plainly in bounds, else one by one."""
+"""A group's loads and stores: all lanes at once if each is plainly in order, else one by one."""
 
 from typing import Any
 
@@ -6,155 +6,207 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from course.gpu import layout
-from course.gpu.compiler.access import event_at
-from course.gpu.compiler.lockstep.lanes import Lanes, Spread
-from course.gpu.compiler.lockstep.outline import Hook
+from course.gpu.compiler.access import event_at, watch_bits
+from course.gpu.compiler.emitter import Action
+from course.gpu.compiler.lockstep.hooks import Hooks, parts
+from course.gpu.compiler.lockstep.lanes import Interleaving, Lanes, Spread
+from course.gpu.compiler.lockstep.listing import Instruction, NotLockstep
 from course.gpu.compiler.native import I64
+from course.gpu.compiler.program import Program, Region
 
 
 def size_of(kind: Any) -> int:
     return getattr(kind, "width", 32 if kind == ir.FloatType() else 64) // 8
 
 
-def _is_watched(lanes: Lanes, region: Any) -> Any:
-    """Whether the sanitizer has anything to do for this region."""
-    builder, table = lanes.builder, lanes.field(lanes.emitter.launch, layout.LAUNCH, "regions")
-    row = builder.add(table, builder.mul(region, I64(layout.REGION.itemsize)))
-    written, planes = (lanes.field(row, layout.REGION, name) for name in ("written", "planes"))
-    return cgutils.is_not_null(builder, builder.or_(written, planes))
+def _interleaving(lanes: Lanes, program: Program) -> Interleaving:
+    word = max(region.unit for region in program.regions if region.space == layout.LOCAL)
+    return Interleaving(word, lanes.width)
 
 
-def _one_by_one(lanes: Lanes, hook: Hook, args: list[Spread], result: Any) -> Any:
-    builder, emitter = lanes.builder, lanes.emitter
-    slot = cgutils.alloca_once(builder, hook.alone.args[1].type.pointee)
-    common = hook.kind in (layout.ATOMIC, layout.EXCHANGE)
+def _spaced(lanes: Lanes, address: Any, stride: Any) -> Any:
+    spacing = lanes.builder.mul(lanes.counting(I64), lanes.splat(stride))
+    return lanes.builder.add(lanes.splat(address), spacing)
 
-    def body(lane: Any, *values: Any) -> Any:
-        index = builder.add(lanes.first_index, builder.mul(lane, I64(layout.INDEX.itemsize)))
-        emitter.set("thread_index", index)
-        emitter.save_cursor()
-        attributes = ("alwaysinline" if common else "noinline",)
-        code = builder.call(hook.alone, [emitter.launch, slot, *values], attrs=attributes)
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, code)):
-            emitter.leave()
-        if hook.kind != layout.SILENT:
-            with builder.if_then(_is_watched(lanes, values[3])):
-                emitter.load_cursor()
-                lanes.record(None, builder.shl(I64(1), lane), I64(0))
-        return builder.load(slot)
 
-    return lanes.one_by_one(args, result, body)
+class _Marks:
+    """The marks of a region's elements of one size, each element's taken as one integer."""
+
+    def __init__(self, lanes: Lanes, number: Any, size: int, unit: int) -> None:
+        self.lanes, self.number, self.shift = lanes, number, I64(unit.bit_length() - 1)
+        self.kind = ir.IntType(8 * size // unit)
+        self.written = lanes.wide(self.kind)(int.from_bytes(b"\1" * (size // unit)))
+
+    def fit(self) -> Any:
+        shift = self.lanes.emitter.region_field(self.number, "shift")
+        return self.lanes.builder.icmp_unsigned("==", shift, self.shift)
+
+    def of(self, address: Any) -> Any:
+        lanes, terms = (
+            self.lanes,
+            [self.shift, self.lanes.emitter.region_field(self.number, "marks")],
+        )
+        shift, first = terms if address.type == I64 else map(lanes.splat, terms)
+        return lanes.builder.add(first, ir.IRBuilder.lshr(lanes.builder, address, shift))
+
+
+def emit_declaration(lanes: Lanes, program: Program, number: int, base: Any) -> None:
+    """Erase the active lanes' marks of a local array."""
+    builder, region, order = lanes.builder, program.regions[number], _interleaving(lanes, program)
+    marks = _Marks(lanes, I64(number), region.unit, program.unit_of(layout.LOCAL))
+    span = map(I64, (region.start, region.start + region.size, region.unit))
+    with (
+        builder.if_then(lanes.emitter.watch(I64(number), layout.MARKED)),
+        cgutils.for_range_slice(builder, *span) as (offset, _),
+    ):
+        address = builder.add(base, order.spread(builder, offset))
+        if region.unit != order.word:
+            address = _spaced(lanes, address, I64(order.word))
+        lanes.store(marks.written.type(None), marks.of(address))
 
 
 class _Access:
-    def __init__(self, lanes: Lanes, hook: Hook, args: list[Spread], kind: Any) -> None:
-        self.lanes, self.builder, self.kind = lanes, lanes.builder, kind
-        self.site, self.base, self.offset, self.region, self.wild = args[:5]
-        self.asked, self.bounds, self.steps = (
-            args[5 + hook.axes * at :][: hook.axes] for at in range(3)
-        )
-        self.axes = list(zip(self.asked, self.bounds, self.steps, strict=True))
-        number = str(getattr(self.region.value, "constant", ""))
-        regions = lanes.emitter.program.regions
-        self.is_global = number.isdigit() and regions[int(number)].space == layout.GLOBAL
-        self.stored = args[-1] if hook.kind == layout.STORE else None
+    """Each method ends its block: by `done(values)` if all goes well, or else at `otherwise`."""
 
-    def is_even(self) -> bool:
-        """Whether the lanes' addresses are evenly spaced."""
-        same = [self.site, self.base, self.region, self.wild, *self.bounds, *self.steps]
-        return all(x.stride == 0 for x in same) and all(
-            x.stride is not None for x in [self.offset, *self.asked]
+    def __init__(
+        self, lanes: Lanes, action: Action, args: list[Spread], region: Region | None, done: Any
+    ) -> None:
+        self.lanes, self.builder, self.emitter, self.done = (
+            lanes,
+            lanes.builder,
+            lanes.emitter,
+            done,
         )
+        self.kind, self.size, self.bits = (
+            action.result,
+            size_of(action.result),
+            watch_bits(action.kind),
+        )
+        self.parts, self.otherwise = parts(action, args), lanes.builder.append_basic_block()
+        self.stored = args[-1] if action.kind == layout.STORE else None
+        self.is_global = region is not None and region.space == layout.GLOBAL
+        unit = self.size
+        if region:
+            unit = region.unit if self.is_global else self.emitter.program.unit_of(region.space)
+        self.marks = _Marks(lanes, self.parts.region.value, self.size, unit)
 
-    def even(self, done: Any) -> None:
-        """Branch to `done(values)` if all goes well, and otherwise fall through."""
-        lanes, builder = self.lanes, self.builder
+    def require(self, condition: Any) -> None:
+        met = self.builder.append_basic_block()
+        self.builder.cbranch(condition, met, self.otherwise).set_weights([99, 1])
+        self.builder.position_at_end(met)
+
+    def watch(self, bits: int) -> Any:
+        return self.emitter.watch(self.parts.region.value, bits)
+
+    def emit(self) -> None:
+        site, base, offset, _, wild, axes = self.parts
+        same = [site, wild, *(each for axis in axes for each in axis[1:])]
+        strides = [offset.stride, *(index.stride for index, _, _ in axes)]
+        if any(each.stride != 0 for each in same) or None in (*strides, base.stride):
+            self.scattered()
+        elif self.emitter.interleaving:
+            self.scattered() if any(strides) else self.even(moves=True)
+        elif base.stride == 0 and (any(strides) or self.stored is None):
+            self.even(moves=any(strides))
+        else:
+            self.scattered()
+        self.builder.position_at_end(self.otherwise)
+
+    def even(self, moves: bool) -> None:
+        """The lanes' addresses are evenly spaced or, unless it `moves`, all the same."""
+        lanes, builder, (site, base, offset, region, wild, axes) = (
+            self.lanes,
+            self.builder,
+            self.parts,
+        )
         ends = lanes.lowest(lanes.active), lanes.highest(lanes.active)
-        fine, start, stride = (
-            builder.not_(self.wild.value),
-            self.offset.value,
-            I64(self.offset.stride),
-        )
-        for index, bound, step in self.axes:
+        fine, start, stride = builder.not_(wild.value), offset.value, I64(offset.stride)
+        for index, bound, step in axes:
             for lane in ends[: 1 + bool(index.stride)]:
-                fine = builder.and_(
-                    fine, builder.icmp_unsigned("<", lanes.at(index, lane), bound.value)
-                )
+                inside = builder.icmp_unsigned("<", lanes.at(index, lane), bound.value)
+                fine = builder.and_(fine, inside)
             start = builder.add(start, builder.mul(index.value, step.value))
             stride = builder.add(stride, builder.mul(I64(index.stride), step.value))
-        address, size = builder.add(self.base.value, start), I64(size_of(self.kind))
-        offset = builder.add(start, builder.mul(ends[0], stride))
-        event = event_at(builder, self.site.value, self.region.value, offset)
+        self.require(fine)
+        first = builder.add(start, builder.mul(ends[0], stride))
+        heard = event_at(builder, site.value, region.value, first), stride
+        address, size = self.emitter.address(base.value, start), I64(self.size)
+        if not moves:
+            self.move(address, heard, self._load_one)
+            return
+        stride = builder.add(stride, I64(base.stride))
+        with builder.if_then(builder.icmp_signed("==", stride, size), likely=True):
+            if self.is_global:
+                lanes.prefetch(address, self.size)
+            self.move(address, heard, lanes.load)
+        if self.stored:  # Of lanes that store to one place, each must see whether it changes that.
+            distance = builder.intrinsic("llvm.abs.i64", I64, stride, cgutils.false_bit)
+            self.require(builder.icmp_unsigned(">=", distance, size))
+        self.move(_spaced(lanes, address, stride), heard, lanes.load)
 
-        def move(place: Any) -> None:
-            if self.stored is None:
-                with builder.if_then(_is_watched(lanes, self.region.value)):
-                    lanes.record(event, lanes.active, stride)
-                done(lanes.load(self.kind, place))
-                return
-            new, bits = lanes.vector(self.stored), lanes.wide(ir.IntType(8 * size_of(self.kind)))
-            with builder.if_then(_is_watched(lanes, self.region.value)):
-                pair = (builder.bitcast(each, bits) for each in (lanes.load(self.kind, place), new))
-                changed = builder.shl(lanes.where(builder.icmp_unsigned("!=", *pair)), I64(32))
-                lanes.record(event, builder.or_(lanes.active, changed), stride)
-            lanes.store(new, place)
-            done(None)
-
-        with builder.if_then(fine, likely=True):
-            if not any(each.stride for each in [self.offset, *self.asked]):
-                if self.stored is None:
-                    with builder.if_then(_is_watched(lanes, self.region.value)):
-                        lanes.record(event, lanes.active, stride)
-                    pointer = builder.inttoptr(address, self.kind.as_pointer())
-                    done(lanes.splat(builder.load(pointer, align=1)))
-                return
-            with builder.if_then(builder.icmp_signed("==", stride, size), likely=True):
-                if self.is_global:
-                    lanes.prefetch(address, size_of(self.kind))
-                move(address)
-            # Of lanes that store to one place, each must see whether it changes what is there.
-            distinct = builder.icmp_unsigned(
-                ">=", builder.intrinsic("llvm.abs.i64", I64, stride, cgutils.false_bit), size
-            )
-            with builder.if_then(cgutils.true_bit if self.stored is None else distinct):
-                spacing = builder.mul(lanes.counting(I64), lanes.splat(stride))
-                move(builder.add(lanes.splat(address), spacing))
-
-    def scattered(self, done: Any) -> None:
-        """A load at any indices, from an array that the sanitizer has no interest in."""
+    def scattered(self) -> None:
         lanes, builder = self.lanes, self.builder
-        bad = lanes.vector(self.wild)
-        address = builder.add(lanes.vector(self.base), lanes.vector(self.offset))
-        for axis in self.axes:
+        bad, offset = lanes.vector(self.parts.wild), lanes.vector(self.parts.offset)
+        for axis in self.parts.axes:
             index, bound, step = map(lanes.vector, axis)
             bad = builder.or_(bad, builder.icmp_unsigned(">=", index, bound))
-            address = builder.add(address, builder.mul(index, step))
-        unwatched = builder.not_(_is_watched(lanes, self.region.value))
-        with builder.if_then(builder.and_(unwatched, cgutils.is_null(builder, lanes.where(bad)))):
-            done(lanes.load(self.kind, address))
+            offset = builder.add(offset, builder.mul(index, step))
+        self.require(cgutils.is_null(builder, lanes.where(bad)))
+        self.move(self.emitter.address(lanes.vector(self.parts.base), offset), None, lanes.load)
+
+    def _load_one(self, kind: Any, address: Any) -> Any:
+        pointer = self.builder.inttoptr(address, kind.as_pointer())
+        return self.lanes.splat(self.builder.load(pointer, align=1))
+
+    def _differ(self, one: Any, other: Any) -> Any:
+        bits = self.lanes.wide(ir.IntType(8 * size_of(one.type.element)))
+        pair = (self.builder.bitcast(each, bits) for each in (one, other))
+        return self.lanes.where(self.builder.icmp_unsigned("!=", *pair))
+
+    def move(self, address: Any, heard: Any, load: Any) -> None:
+        """`heard` is the first lane's event and the stride, if one event can stand for all."""
+        lanes, builder, marks = self.lanes, self.builder, self.marks
+        new = self.stored and lanes.vector(self.stored)
+        with builder.if_then(self.watch(self.bits | layout.HEARD)):
+            if not heard:
+                self.require(builder.not_(self.watch(layout.HEARD)))
+            with builder.if_then(self.watch(self.bits)):
+                self.require(marks.fit())
+                if new:
+                    lanes.store(marks.written, marks.of(address))
+                else:
+                    missing = self._differ(load(marks.kind, marks.of(address)), marks.written)
+                    self.require(cgutils.is_null(builder, missing))
+            if heard:
+                with builder.if_then(self.watch(layout.HEARD)):
+                    changed = self._differ(load(self.kind, address), new) if new else I64(0)
+                    masks = builder.or_(lanes.active, builder.shl(changed, I64(32)))
+                    lanes.record(heard[0], masks, heard[1])
+        self.done(lanes.store(new, address) if new else load(self.kind, address))
 
 
-def emit_access(lanes: Lanes, hook: Hook, args: list[Spread], kind: Any) -> Any:
-    """Gives a vector of the old values, unless the hook has none or is a store."""
-    builder = lanes.builder
-    result = None if hook.kind in (layout.STORE, layout.SILENT) else kind
-    if hook.kind not in (layout.LOAD, layout.STORE):
-        return _one_by_one(lanes, hook, args, result)
-    access, after, arrivals = _Access(lanes, hook, args, kind), builder.append_basic_block(), []
+def emit_access(lanes: Lanes, hooks: Hooks, call: Instruction, args: list[Spread]) -> Any:
+    """Gives a vector of the old values, unless the action has none or is a store."""
+    action, builder, emitter = hooks.actions[call.detail], lanes.builder, lanes.emitter
+    result, given = None if action.kind == layout.STORE else action.result, hooks.access(call)
+    region = given and hooks.region(given)
+    if region and hooks.is_local(call):
+        if size_of(action.result) != region.unit:
+            raise NotLockstep("a local array is accessed in pieces of several sizes")
+        emitter.interleaving = _interleaving(lanes, hooks.program)
+        args = [args[0], Spread(args[1].value, emitter.interleaving.word), *args[2:]]
+    together = given and action.kind <= layout.STORE and args[3].stride == 0
 
-    def done(values: Any) -> None:
-        arrivals.append((values, builder.block))
-        builder.branch(after)
+    def one_lane(lane: Any, *values: Any) -> Any:
+        index = builder.add(lanes.first_index, builder.mul(lane, I64(layout.INDEX.itemsize)))
+        emitter.set("thread_index", index)
+        return (action.apart if together else action.inline)(emitter, *values)
 
-    if access.is_even():
-        access.even(done)
-    elif result and access.region.stride == 0:
-        access.scattered(done)
-    done(_one_by_one(lanes, hook, args, result))
-    builder.position_at_end(after)
-    if result is None:
-        return None
-    values = builder.phi(lanes.wide(kind))
-    for arrival in arrivals:
-        values.add_incoming(*arrival)
-    return values
+    site = given and given.site.number
+    emitter.is_quiet = bool(site and hooks.program.site_table["quiet"][site])
+    with builder.meeting() as done:
+        if together:
+            _Access(lanes, action, args, region, done.arrive).emit()
+        done.arrive(lanes.one_by_one(args, result, one_lane))
+    emitter.interleaving, emitter.is_quiet = None, False
+    return done.value

@@ -8,7 +8,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from course.gpu import layout
-from course.gpu.compiler.emitter import Emitter
+from course.gpu.compiler.builder import GpuBuilder
+from course.gpu.compiler.emitter import Emitter, Unit, field_pointer
 from course.gpu.compiler.native import I8, I32, I64, POINTER
 
 BIT = ir.IntType(1)
@@ -23,16 +24,51 @@ class Spread:
     stride: int | None
 
 
+@dataclass(frozen=True)
+class Interleaving:
+    """A group's local memory holds each lane's first word, then each lane's second, and so on."""
+
+    word: int
+    width: int
+
+    def spread(self, builder: Any, offset: Any) -> Any:
+        """From an offset in a lane's own memory to one from that lane's first word."""
+        words = builder.and_(offset, _like(offset, -self.word))
+        return builder.add(offset, builder.mul(words, _like(offset, self.width - 1)))
+
+
+class GroupEmitter(Emitter):
+    is_quiet = False  # The access being emitted cannot race, so nobody needs to hear of it.
+
+    def detail(self) -> ir.Value:
+        return I64(layout.HEARD_ONLY)
+
+    def watch(self, region: ir.Value, bits: int) -> ir.Value:
+        return super().watch(region, bits & ~layout.HEARD if self.is_quiet else bits)
+
+    def record(self, event: ir.Value, flag: ir.Value | None = None) -> None:
+        """As the event of a group that has this one lane."""
+        flags = self.builder.shl(self.builder.zext(flag or cgutils.false_bit, I64), I64(32))
+        self.append(event, self.builder.or_(flags, I64(1)), self.index("thread_index", "linear"))
+
+
+class GroupUnit(Unit):
+    def emitter(self, builder: GpuBuilder, state: ir.Value) -> Emitter:
+        return GroupEmitter(self, builder, state)
+
+
+def _like(value: Any, number: int) -> Any:
+    return ir.Constant(value.type, number)
+
+
 def mangle(kind: Any) -> str:
-    if isinstance(kind, ir.VectorType):
-        return f"v{kind.count}{mangle(kind.element)}"
-    return "p0" if isinstance(kind, ir.PointerType) else kind.intrinsic_name
+    return f"v{kind.count}{kind.element.intrinsic_name}"
 
 
 class Lanes:
     """A *mask* is an i64 with a bit for each lane. `active` is that of the lanes now running."""
 
-    def __init__(self, emitter: Emitter, width: int) -> None:
+    def __init__(self, emitter: Any, width: int) -> None:
         self.emitter, self.builder, self.width = emitter, emitter.builder, width
         self.active: Any = None
         self.first_index: Any = None  # the address of the INDEX of the group's first thread
@@ -47,11 +83,10 @@ class Lanes:
         return self.constant(self.builder.add(address, I64(record.fields[name][1])))
 
     def record(self, event: Any, masks: Any, stride: Any) -> None:
-        """Leave a group's three words. With no `event`, the first is there already."""
         first = self.field(self.first_index, layout.INDEX, "linear")
-        for word in (event, masks, self.builder.or_(self.builder.shl(stride, I64(10)), first)):
-            if word is not None:
-                self.emitter.record(word)
+        self.emitter.append(
+            event, masks, self.builder.or_(self.builder.shl(stride, I64(10)), first)
+        )
 
     def wide(self, kind: Any) -> Any:
         return ir.VectorType(kind, self.width)
@@ -97,28 +132,57 @@ class Lanes:
     def highest(self, mask: Any) -> Any:
         return self.builder.sub(I64(63), self.builder.ctlz(mask, cgutils.true_bit))
 
-    def _masked(self, name: str, kind: Any, place: Any, result: Any, *args: Any) -> Any:
-        full = f"llvm.masked.{name}.{mangle(kind)}.{mangle(place.type)}"
-        return self.builder.intrinsic(full, result, *args)
+    def _masked(self, name: str, kind: Any, result: Any, *args: Any) -> Any:
+        return self.builder.intrinsic(f"llvm.masked.{name}.{mangle(kind)}.p0", result, *args)
 
     def _place(self, address: Any) -> Any:
-        scattered = isinstance(address.type, ir.VectorType)
-        return self.builder.inttoptr(address, self.wide(POINTER) if scattered else POINTER)
+        return self.builder.inttoptr(address, POINTER)
+
+    def _mover(self, kind: Any, stores: bool) -> Any:
+        """A function that moves each lane's value from or to its own address.
+
+        Plain loads and stores do this several times as fast as AMD's gathers and scatters.
+        """
+        module, name = self.builder.module, f"{'scatter' if stores else 'gather'}.{kind}"
+        if name in module.globals:
+            return module.globals[name]
+        arguments = [I64.as_pointer(), *[kind.as_pointer()] * stores]
+        result = ir.VoidType() if stores else self.wide(kind)
+        function = ir.Function(module, ir.FunctionType(result, arguments), name)
+        function.attributes.add("noinline")
+        builder, values = ir.IRBuilder(function.append_basic_block()), self.wide(kind)(None)
+        for lane in map(I32, range(self.width)):
+            address, *given = (builder.load(builder.gep(each, [lane])) for each in function.args)
+            pointer = builder.inttoptr(address, kind.as_pointer())
+            if stores:
+                builder.store(given[0], pointer, align=1)
+            else:
+                values = builder.insert_element(values, builder.load(pointer, align=1), lane)
+        builder.ret_void() if stores else builder.ret(values)
+        return function
+
+    def _move_each(self, kind: Any, addresses: Any, *values: Any) -> Any:
+        """Idle lanes use a word that nobody else does."""
+        builder = self.builder
+        spare = field_pointer(builder, self.emitter.launch, layout.LAUNCH, "result")
+        idle = self.splat(builder.ptrtoint(spare, I64))
+        vectors = builder.select(self.flags(self.active), addresses, idle), *values
+        cells = [self._lane_pointer(self._hold(vector), I64(0)) for vector in vectors]
+        return builder.call(self._mover(kind, bool(values)), cells)
 
     def load(self, kind: Any, address: Any) -> Any:
-        """From one address onward, or from a vector of addresses. Idle lanes get zero."""
-        place, wide = self._place(address), self.wide(kind)
-        name = "load" if place.type == POINTER else "gather"
-        return self._masked(
-            name, wide, place, wide, place, self.flags(self.active), ir.Constant(wide, None)
-        )
+        """From one address onward, or from a vector of addresses."""
+        if address.type != I64:
+            return self._move_each(kind, address)
+        wide, flags = self.wide(kind), self.flags(self.active)
+        return self._masked("load", wide, wide, self._place(address), flags, wide(None))
 
     def store(self, values: Any, address: Any) -> None:
-        place = self._place(address)
-        name = "store" if place.type == POINTER else "scatter"
-        self._masked(
-            name, values.type, place, ir.VoidType(), values, place, self.flags(self.active)
-        )
+        if address.type != I64:
+            self._move_each(values.type.element, address, values)
+            return
+        flags = self.flags(self.active)
+        self._masked("store", values.type, ir.VoidType(), values, self._place(address), flags)
 
     def prefetch(self, address: Any, size: int) -> None:
         """Ask for what later groups are likely to want. The host's own guesses come too late."""
@@ -129,7 +193,14 @@ class Lanes:
 
     def _cell(self, kind: Any) -> Any:
         """Room for a vector in memory, where single lanes are cheap to reach."""
-        return cgutils.alloca_once(self.builder, self.wide(I8 if kind == BIT else kind))
+        kind = self.wide(I8 if kind == BIT else kind)
+        with self.builder.goto_entry_block():
+            return self.builder.alloca(kind)
+
+    def _hold(self, vector: Any) -> Any:
+        cell = self._cell(vector.type.element)
+        self.builder.store(self.builder.zext(vector, cell.type.pointee), cell)
+        return cell
 
     def _lane_pointer(self, cell: Any, lane: Any) -> Any:
         element = cell.type.pointee.element
@@ -137,12 +208,9 @@ class Lanes:
 
     def one_by_one(self, args: list[Spread], result: Any, body: Callable[..., Any]) -> Any:
         """Emit `body(lane, *values)` for each active lane in turn; gather what it gives."""
-        builder, cells = self.builder, {}
-        for at, arg in enumerate(args):
-            if arg.stride is None:
-                cells[at] = self._cell(arg.value.type.element)
-                builder.store(builder.zext(arg.value, cells[at].type.pointee), cells[at])
-        results = result and self._cell(result)
+        builder = self.builder
+        cells = {at: self._hold(arg.value) for at, arg in enumerate(args) if arg.stride is None}
+        results = result and self._hold(self.wide(result)(None))
         before, loop = builder.block, builder.append_basic_block("lane")
         builder.branch(loop)
         builder.position_at_end(loop)

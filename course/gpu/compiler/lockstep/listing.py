@@ -51,6 +51,7 @@ class Instruction:
 class Function:
     launch: str  # the name of its argument
     blocks: dict[str, list[Instruction]] = field(default_factory=dict)
+    definitions: dict[str, Instruction] = field(default_factory=dict)
     graph: Any = field(default_factory=CFGraph)
 
 
@@ -134,6 +135,7 @@ def read(source: Any) -> Function:
         elif line.startswith("  "):
             block.append(_instruction(line.strip()))
     for name, instructions in function.blocks.items():
+        function.definitions |= {each.name: each for each in instructions if each.name}
         for target in instructions[-1].detail:
             function.graph.add_edge(name, target)
     function.graph.set_entry_point(next(iter(function.blocks)))

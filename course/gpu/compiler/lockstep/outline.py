@@ -1,5 +1,6 @@
 """Lowers a kernel to scalar code in which all that concerns the runtime is a call to a *hook*."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,33 +10,25 @@ from numba.core import cgutils
 from course.gpu import layout
 from course.gpu.compiler import link
 from course.gpu.compiler.builder import GpuBuilder
-from course.gpu.compiler.emitter import Emitter, Unit
+from course.gpu.compiler.emitter import Action, Emitter, Unit
 from course.gpu.compiler.entry import emit_thread
 from course.gpu.compiler.lockstep.listing import NotLockstep
-from course.gpu.compiler.native import I32, I64
+from course.gpu.compiler.native import I64
 from course.gpu.compiler.program import Program
 
 VOID = ir.VoidType()
-EVERY_LANE = 0xFFFFFFFF
-
-
-@dataclass(frozen=True)
-class Hook:
-    """An access. `alone` makes it for one thread, exactly as the ordinary kernel does.
-
-    Its arguments are the site, the base, offset, region and wildness of a view, then `axes` each
-    of indices, bounds and strides, and last the operands.
-    """
-
-    kind: int
-    axes: int
-    alone: ir.Function
+_EXCHANGES = {
+    layout.SHUFFLE: "wait.shuffle",
+    layout.BALLOT: "wait.ballot",
+    layout.SYNC: "wait.sync",
+}
 
 
 @dataclass
 class OutlineUnit(Unit):
-    wide: Any = None  # the Unit that the vector form goes into
-    hooks: dict[str, Hook] = field(default_factory=dict)
+    block: tuple[int, int, int] = (1, 1, 1)
+    hooks: dict[str, Action] = field(default_factory=dict)
+    copies_loops: bool = False
 
     def emitter(self, builder: GpuBuilder, state: ir.Value) -> Emitter:
         return _Outliner(self, builder, state)
@@ -52,27 +45,38 @@ class _Outliner(Emitter):
         set.update(call.callee.attributes, ["nounwind", *effects])
         return call
 
+    def _below(self, limit: int, value: ir.Value) -> ir.Value:
+        value.set_metadata("range", self.builder.module.add_metadata([I64(0), I64(limit)]))
+        return value
+
+    def get(self, name: str) -> ir.Value:
+        if name.startswith("block_dim_"):
+            return I64(self.unit.block["xyz".index(name[-1])])
+        value = super().get(name)
+        return self._below(1 << 31, value) if name.startswith("grid_dim_") else value
+
     def index(self, of: str, axis: str) -> ir.Value:
         if of != "thread_index":
-            return super().index(of, axis)
-        index = self._hook(f"thread.{axis}", I64, pure=True)
-        index.set_metadata("range", self.builder.module.add_metadata([I64(0), I64(1024)]))
-        return index
+            return self._below(1 << 31, super().index(of, axis))
+        block = self.unit.block
+        size = math.prod(block) if axis == "linear" else block["xyz".index(axis)]
+        return (
+            I64(0) if size == 1 else self._below(size, self._hook(f"thread.{axis}", I64, pure=True))
+        )
 
-    def perform(self, action: Any, values: Any, result: Any, kind: int, axes: int = 0) -> Any:
-        name = f"access.{kind}.{axes}.{result}.{len(values)}"
-        name += f".{len(self.unit.hooks)}" * (kind in (layout.ATOMIC, layout.EXCHANGE))
-        if name not in self.unit.hooks:
-            kinds = [(result or I64).as_pointer(), *(value.type for value in values)]
-            alone = self.unit.wide.begin(f"alone.{name}", *kinds)
-            _, slot, *args = alone.builder.function.args
-            outcome = action(alone, *args)
-            if result:
-                alone.builder.store(outcome, slot)
-            alone.save_cursor()
-            alone.builder.ret(I32(0))
-            self.unit.hooks[name] = Hook(kind, axes, alone.builder.function)
-        return self._hook(name, result or VOID, *values)
+    def perform(self, action: Action, values: list[ir.Value]) -> Any:
+        hooks = self.unit.hooks
+        alike = (name for name, other in hooks.items() if other.key == action.key)
+        name = next(alike, f"access.{len(hooks)}")
+        hooks.setdefault(name, action)
+        return self._hook(name, action.result or VOID, *values)
+
+    def count_steps(self, count: ir.Value | None = None) -> None:
+        pass
+
+    def declare(self, region: int, base: ir.Value) -> None:
+        self.mark(layout.DECLARE)
+        self._hook("declare", VOID, I64(region), base)
 
     def mark(self, kind: int, name: str = "", flag: ir.Value | None = None) -> int:
         site = self.site(kind, name)
@@ -90,23 +94,17 @@ class _Outliner(Emitter):
 
     def wait(self, reason: Any, site: int, **operands: ir.Value) -> None:
         if reason != layout.AT_WARP:
-            if not isinstance(operands.get("value", I64(0)), ir.Constant):
-                raise NotLockstep("a barrier takes a vote")
-            self._hook("wait", VOID, I64(reason), I64(site))
+            vote = operands.get("value", I64(0))
+            self._outcome = {"result": self._hook("wait", I64, I64(reason), I64(site), vote)}
             return
-        operation = operands["operation"].constant
-        if operation not in (layout.SHUFFLE, layout.BALLOT):
-            raise NotLockstep("its lanes synchronise or match")
-        given = operands["mask"], operands["value"], operands.get("lane", I64(0))
-        name = "wait.shuffle" if operation == layout.SHUFFLE else "wait.ballot"
-        self._outcome = {"result": self._hook(name, I64, *given)}
-        self._outcome["mask"] = self._hook("wait.ballot", I64, given[0], I64(1), I64(0))
+        if not (name := _EXCHANGES.get(operands["operation"].constant)):
+            raise NotLockstep("its lanes match, or ask which are active")
+        mask, rest = operands["mask"], (operands.get(each, I64(site)) for each in ("value", "lane"))
+        self._outcome = {"result": self._hook(name, I64, mask, *rest)}
+        self._outcome["mask"] = self._hook("wait.ballot", I64, mask, I64(1), I64(0))
 
     def thread_field(self, name: str) -> ir.Value:
         return cgutils.alloca_once_value(self.builder, self._outcome[name])
-
-    def record(self, event: ir.Value, advance: ir.Value | None = None) -> None:
-        raise NotLockstep("it has a local array")
 
     def ask(self, request: int) -> None:
         raise NotLockstep("it prints")
@@ -134,15 +132,13 @@ def _tidy(module: Any) -> None:
     passes.run(module.get_function("thread"), binding.create_pass_builder(machine, options))
 
 
-def outline(program: Program) -> tuple[OutlineUnit, Any]:
+def twin(program: Program) -> Program:
+    return Program(program.name, program.parameters, program.typed, program.debug)
+
+
+def outline(program: Program, block: tuple[int, int, int]) -> tuple[OutlineUnit, Any]:
     """The sites come out with the numbers that they have in `program`."""
-
-    def twin() -> Program:
-        return Program(program.name, program.parameters, program.typed, program.debug)
-
-    wide = Unit(twin(), link.new_module(), program.debug)
-    wide.program.regions = program.regions
-    unit = OutlineUnit(twin(), link.new_module(), program.debug, wide=wide)
+    unit = OutlineUnit(twin(program), link.new_module(), program.debug, block=block)
     emit_thread(unit, program.typed).linkage = "external"
     module = link.assemble(unit)
     _tidy(module)

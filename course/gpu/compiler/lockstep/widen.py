@@ -1,9 +1,11 @@
 """Emits a kernel's vector form.
 
 Blocks run in one fixed order, each for the lanes that have branched to it, and a loop goes round
-until no lane comes back. Values pass from block to block through memory, which LLVM removes.
+until no lane comes back. A block that has the same lanes as an earlier one needs only a flag to
+say that it is due. Values pass from block to block through memory, which LLVM removes.
 """
 
+import math
 import re
 from typing import Any
 
@@ -11,21 +13,20 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from course.gpu import layout
+from course.gpu.compiler.emitter import field_pointer
 from course.gpu.compiler.lockstep import accesses
-from course.gpu.compiler.lockstep.lanes import Lanes, Spread
+from course.gpu.compiler.lockstep.flow import flat
+from course.gpu.compiler.lockstep.lanes import BIT, GroupUnit, Lanes, Spread, mangle
 from course.gpu.compiler.lockstep.listing import (
     BINARY,
     CASTS,
-    Function,
     Instruction,
     NotLockstep,
     Operand,
 )
-from course.gpu.compiler.lockstep.outline import OutlineUnit
 from course.gpu.compiler.lockstep.variation import Variation
 from course.gpu.compiler.native import I8, I32, I64, POINTER
 
-_STEPS_BETWEEN_DRAINS = 1 << 20
 # LLVM's functions that take vectors, and how many of their last arguments stay scalar.
 _ELEMENTWISE = dict.fromkeys(
     "fma fabs sqrt floor ceil trunc rint round roundeven nearbyint copysign minnum maxnum smin "
@@ -36,14 +37,24 @@ _ELEMENTWISE = dict.fromkeys(
 
 
 class Widener:
-    def __init__(self, unit: OutlineUnit, function: Function, variation: Variation) -> None:
-        self.unit, self.function, self.variation = unit, function, variation
-        self.emitter = unit.wide.begin("group")
+    def __init__(self, unit: GroupUnit, variation: Variation) -> None:
+        self.function, self.variation, self.leaders = (
+            variation.function,
+            variation,
+            variation.leaders,
+        )
+        self.emitter = unit.begin("group")
         self.builder = builder = self.emitter.builder
         self.lanes = Lanes(self.emitter, variation.grouping.width)
-        self.masks = {label: cgutils.alloca_once(builder, I64) for label in function.blocks}
-        # For the clock: the steps of all lanes, and those of the group as one, since its last wait.
-        self.steps, self.path = (cgutils.alloca_once(builder, I64) for _ in range(2))
+        # The lanes that wait to run each block, or for a block with a leader, whether any do.
+        self.due = {
+            label: cgutils.alloca_once(builder, I64 if leader == label else BIT)
+            for label, leader in self.leaders.items()
+        }
+        self.masks = {leader: cgutils.alloca_once(builder, I64) for leader in self.leaders.values()}
+        self.path = cgutils.alloca_once(
+            builder, I64
+        )  # the group's steps as one, since its last wait
         self.homes: dict[str, Any] = {}
         self.values: dict[str, Spread] = {}
 
@@ -53,36 +64,49 @@ class Widener:
         threads, first_index = self.emitter.get("group_threads"), self.emitter.get("thread_index")
         with cgutils.for_range_slice(builder, I64(0), threads, width) as (start, _):
             left = builder.intrinsic("llvm.umin.i64", I64, builder.sub(threads, start), width)
+            left = width if self.variation.grouping.is_full else left
             lanes.active = builder.sub(builder.shl(I64(1), left), I64(1))
             lanes.first_index = builder.add(
                 first_index, builder.mul(start, I64(layout.INDEX.itemsize))
             )
-            builder.store(lanes.active, self.masks[self.function.graph.entry_point()])
+            builder.store(lanes.active, self.due[self.variation.flow.entry])
             self._begin_stretch()
             self._round()
-            self._emit_all(self.variation.order)
-            self._report_steps()
+            self._emit_all(self.variation.flow.order, None)
+            self._report_path()
         self.emitter.finish()
         builder.ret(I32(0))
         return builder.function
 
-    def _emit_all(self, order: list[Any]) -> None:
-        builder = self.builder
+    def _forget(self, order: list[Any], header: str | None) -> None:
+        """Tell LLVM that no value lives from one round to the next, but by the header's phis."""
         for item in order:
-            if isinstance(item, list):
+            for label in [item] if isinstance(item, str) else item[:1]:
+                for each in self.function.blocks[label]:
+                    homes = [each.name] if each.name and label == item else []
+                    if each.opcode == "phi" and label != header:
+                        homes.append(f"{each.name} on arrival")
+                    for name in homes:
+                        home = self._home(name, each.type, each.name)
+                        self.builder.store(home.type.pointee(None), home)
+
+    def _emit_all(self, order: list[Any], header: str | None) -> None:
+        builder = self.builder
+        self._forget(order, header)
+        for item in order:
+            label = next(flat([item]))
+            with builder.if_then(cgutils.is_not_null(builder, builder.load(self.due[label]))):
+                if item == label:
+                    self._emit_block(label)
+                    continue
                 again, after = builder.append_basic_block("loop"), builder.append_basic_block()
                 builder.branch(again)
                 builder.position_at_end(again)
-                self._emit_all(item)
+                self._emit_all(item, label)
                 builder.cbranch(
-                    cgutils.is_not_null(builder, builder.load(self.masks[item[0]])), again, after
+                    cgutils.is_not_null(builder, builder.load(self.due[label])), again, after
                 )
                 builder.position_at_end(after)
-                continue
-            self.lanes.active = builder.load(self.masks[item])
-            builder.store(I64(0), self.masks[item])
-            with builder.if_then(cgutils.is_not_null(builder, self.lanes.active)):
-                self._emit_block(item)
 
     def _home(self, name: str, kind: Any, of: str = "") -> Any:
         """Where a value is kept, in the form that the value `of` (by default itself) has."""
@@ -112,7 +136,11 @@ class Widener:
         return self.values[text]
 
     def _emit_block(self, label: str) -> None:
-        self.values = {}
+        builder, due, self.values = self.builder, self.due[label], {}
+        if label in self.masks:
+            builder.store(builder.load(due), self.masks[label])
+        builder.store(due.type.pointee(0), due)
+        self.lanes.active = builder.load(self.masks[self.leaders[label]])
         *instructions, branch = self.function.blocks[label]
         for instruction in instructions:
             name, kind = instruction.name, instruction.type
@@ -125,37 +153,45 @@ class Widener:
             if name and value is not None:
                 self.values[name] = Spread(value, self.variation.strides[name])
                 self.builder.store(value, self._home(name, kind))
-        for target, mask in zip(branch.detail, self._edge_masks(branch), strict=False):
-            self._follow(label, target, mask)
+        self._branch(label, branch)
 
-    def _edge_masks(self, branch: Instruction) -> list[Any]:
+    def _branch(self, label: str, branch: Instruction) -> None:
         builder, active = self.builder, self.lanes.active
-        if not branch.operands:
-            return [active]
-        condition = self._get(branch.operands[0])
-        if condition.stride == 0:
-            taken = builder.select(condition.value, active, I64(0))
+        condition = self._get(branch.operands[0]) if branch.operands else None
+        if condition is None:
+            for target in branch.detail:
+                self._follow(label, target, active, cgutils.true_bit)
+        elif condition.stride == 0:
+            with builder.if_else(condition.value) as sides:
+                for side, target in zip(sides, branch.detail, strict=True):
+                    with side:
+                        known = dict(self.values)
+                        self._follow(label, target, active, cgutils.true_bit)
+                        self.values = known
         else:
             taken = self.lanes.where(self.lanes.vector(condition))
-        return [taken, builder.xor(active, taken)]
+            for target, mask in zip(
+                branch.detail, (taken, builder.xor(active, taken)), strict=True
+            ):
+                self._follow(label, target, mask, cgutils.is_not_null(builder, mask))
 
-    def _follow(self, source: str, target: str, mask: Any) -> None:
-        builder = self.builder
-        builder.store(builder.or_(builder.load(self.masks[target]), mask), self.masks[target])
+    def _follow(self, source: str, target: str, mask: Any, any_lane: Any) -> None:
+        builder, due = self.builder, self.due[target]
+        builder.store(
+            builder.or_(builder.load(due), mask if target in self.masks else any_lane), due
+        )
         for phi in self.function.blocks[target]:
             if phi.opcode != "phi":
                 break
             given = self._get(phi.operands[phi.detail.index(source)])
             home = self._home(f"{phi.name} on arrival", phi.type, phi.name)
-            if self.variation.strides[phi.name] is None:
-                chosen, value = self.lanes.flags(mask), self.lanes.vector(given)
-            else:
-                chosen, value = cgutils.is_not_null(builder, mask), given.value
+            varies = self.variation.strides[phi.name] is None
+            value = self.lanes.vector(given) if varies else given.value
             # All lanes that enter a loop, or go round it, do so by one edge.
-            alone = target in self.variation.loops
-            builder.store(
-                value if alone else builder.select(chosen, value, builder.load(home)), home
-            )
+            if target not in self.variation.flow.loops:
+                chosen = self.lanes.flags(mask) if self.variation.mixes(target) else any_lane
+                value = builder.select(chosen, value, builder.load(home))
+            builder.store(value, home)
 
     def _compute(self, instruction: Instruction, args: list[Spread]) -> Any:
         builder, lanes, opcode = self.builder, self.lanes, instruction.opcode
@@ -197,21 +233,16 @@ class Widener:
 
     def _call(self, call: Instruction, args: list[Spread], varies: bool) -> Any:
         builder, lanes, callee = self.builder, self.lanes, call.detail
-        if hook := self.unit.hooks.get(callee):
-            if hook.kind != layout.SILENT:
+        if action := self.variation.hooks.action(call):
+            if action.kind != layout.SILENT:
                 self._count_step()
-            values = accesses.emit_access(lanes, hook, args, call.type)
+            values = accesses.emit_access(lanes, self.variation.hooks, call, args)
             if values is None or varies:
                 return values
             return builder.extract_element(values, lanes.lowest(lanes.active))
         if callee.startswith("thread."):
-            place = builder.add(
-                lanes.first_index, I64(8 * (layout.INDEX.names or ()).index(callee[7:]))
-            )
-            if not varies:
-                return lanes.constant(place)
-            return lanes.load(I64, lanes.vector(Spread(place, layout.INDEX.itemsize)))
-        if callee in ("mark", "round", "wait", "wait.shuffle", "wait.ballot"):
+            return self._thread_index(callee.removeprefix("thread."), varies)
+        if callee in ("mark", "round", "declare") or callee.partition(".")[0] == "wait":
             return getattr(self, "_" + callee.removeprefix("wait."))(call, args)
         if not call.name or POINTER in [call.type, *(each.type for each in call.operands)]:
             raise NotLockstep(f"it calls {callee}")
@@ -227,48 +258,64 @@ class Widener:
         name = re.sub(r"\.([if]\d+)", rf".v{lanes.width}\1", callee)
         return builder.intrinsic(name, lanes.wide(call.type), *values)
 
+    def _thread_index(self, axis: str, varies: bool) -> Any:
+        builder, lanes, block = self.builder, self.lanes, self.variation.grouping.block
+        if not varies:
+            return lanes.field(lanes.first_index, layout.INDEX, axis)
+        first = builder.trunc(lanes.field(lanes.first_index, layout.INDEX, "linear"), I32)
+        at, wide = "xyz".index(axis), lanes.wide(I32)
+        rows = builder.udiv(lanes.vector(Spread(first, 1)), wide(math.prod(block[:at])))
+        return builder.zext(builder.urem(rows, wide(block[at])), lanes.wide(I64))
+
     def _count_step(self) -> None:
-        for total, count in (
-            (self.steps, self.builder.ctpop(self.lanes.active)),
-            (self.path, I64(1)),
-        ):
-            self.builder.store(self.builder.add(self.builder.load(total), count), total)
+        self.emitter.count_steps(self.builder.ctpop(self.lanes.active))
+        self.builder.store(self.builder.add(self.builder.load(self.path), I64(1)), self.path)
 
     def _begin_stretch(self) -> None:
         """To start or to be resumed is a step too."""
         self.builder.store(I64(0), self.path)
         self._count_step()
 
-    def _report_steps(self) -> None:
-        builder, turn = self.builder, self.emitter.get("turn")
-        steps, path = (
-            builder.inttoptr(builder.add(turn, I64(layout.TURN.fields[name][1])), I64.as_pointer())  # type: ignore[index]
-            for name in ("steps", "path")
-        )
-        builder.store(builder.add(builder.load(steps), builder.load(self.steps)), steps)
-        builder.store(
-            builder.intrinsic("llvm.umax.i64", I64, builder.load(path), builder.load(self.path)),
-            path,
-        )
-        builder.store(I64(0), self.steps)
+    def _report_path(self) -> None:
+        builder = self.builder
+        place = field_pointer(builder, self.emitter.get("turn"), layout.TURN, "path")
+        paths = builder.load(place), builder.load(self.path)
+        builder.store(builder.intrinsic("llvm.umax.i64", I64, *paths), place)
+
+    def _tell_sanitizer(self, site: Any) -> None:
+        with self.builder.if_then(cgutils.is_not_null(self.builder, self.emitter.get("checks"))):
+            event = self.builder.shl(site, I64(layout.SITE_SHIFT))
+            self.lanes.record(event, self.lanes.active, I64(0))
 
     def _mark(self, call: Instruction, args: list[Spread]) -> None:
         self._count_step()
         if call.operands[0].number in (layout.FENCE, layout.BLOCK_FENCE):
-            event = self.builder.shl(args[1].value, I64(layout.SITE_SHIFT))
-            self.lanes.record(event, self.lanes.active, I64(0))
+            self._tell_sanitizer(args[1].value)
+
+    def _declare(self, call: Instruction, args: list[Spread]) -> None:
+        program, number = self.variation.hooks.program, int(call.operands[0].text)
+        accesses.emit_declaration(self.lanes, program, number, args[1].value)
 
     def _round(self, *_: Any) -> None:
-        builder = self.builder
-        long = builder.icmp_signed(">", builder.load(self.steps), I64(_STEPS_BETWEEN_DRAINS))
-        with cgutils.if_unlikely(builder, builder.or_(long, self.emitter.is_full())):
-            self._report_steps()
+        with cgutils.if_unlikely(self.builder, self.emitter.is_full()):
+            self._report_path()
             self.emitter.ask(layout.DRAIN)
 
-    def _wait(self, call: Instruction, args: list[Spread]) -> None:
-        self._report_steps()
-        self.emitter.wait(args[0].value, call.operands[1].number or 0, value=I64(0))
+    def _wait(self, call: Instruction, args: list[Spread]) -> Any:
+        builder, lanes, votes = self.builder, self.lanes, I64(0)
+        if call.operands[2].number != 0:
+            each = builder.select(
+                lanes.flags(lanes.active), lanes.vector(args[2]), lanes.wide(I64)(0)
+            )
+            votes = builder.intrinsic(f"llvm.vector.reduce.add.{mangle(each.type)}", I64, each)
+        self._report_path()
+        self.emitter.wait(args[0].value, int(call.operands[1].text), value=votes)
         self._begin_stretch()
+        return builder.load(self.emitter.thread_field("result"))
+
+    def _sync(self, call: Instruction, args: list[Spread]) -> None:
+        self._tell_sanitizer(args[1].value)
+        self._count_step()
 
     def _shuffle(self, call: Instruction, args: list[Spread]) -> Any:
         if self.variation.strides[call.name] == 0:

@@ -95,10 +95,9 @@ def local_array(shape: Any, dtype: Any, alignment: Any = None) -> Plan:
         number, region = _declare(
             emitter, id(emitter.statement), region, lambda r: _reserve(emitter, "local_bytes", r)
         )
-        site = emitter.site(layout.DECLARE, region.name, region.size)
         start = region.start & layout.OFFSET_MASK  # A larger one is refused at launch.
-        emitter.record(I64(site << layout.SITE_SHIFT | number << layout.REGION_SHIFT | start))
         base = emitter.builder.add(emitter.get("local_pool"), emitter.get("local"))
+        emitter.declare(number, base)
         return _value(emitter, kind, number, base, I64(start), lengths)
 
     return Plan(kind, (shape, dtype, alignment), emit)
