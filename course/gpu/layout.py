@@ -81,8 +81,8 @@ LAUNCH = record(
     "cursor steps detail bare cursor_limit step_limit "
     "thread thread_index block_index shared local changes reason "
     "block_dim_x block_dim_y block_dim_z grid_dim_x grid_dim_y grid_dim_z "
-    "arguments constants dynamic_start dynamic_shared checks regions "
-    "group_threads turn result "
+    "arguments global_regions constants dynamic_start dynamic_shared checks regions "
+    "group_first group_stop group_threads votes turn spare "
     # A request to Python and its answer.
     "service request site region offset scratch answer "
     # The scheduler's own.

@@ -7,6 +7,7 @@ import numpy as np
 
 from course.gpu import layout, pages, regions
 from course.gpu.arrays import DeviceNDArray
+from course.gpu.compiler.lockstep.frames import ALIGNMENT
 from course.gpu.compiler.program import Groups, Program
 from course.gpu.context import VirtualGPU
 from course.gpu.layout import round_up
@@ -135,6 +136,7 @@ class Workspace:
             block_threads=shape.block_threads,
             checks=self.gpu.checks,
             arguments=pages.address(self.words),
+            global_regions=sum(region.space == layout.GLOBAL for region in program.regions),
             constants=pages.address(self.constants),
             regions=pages.address(self.regions),
             sites=pages.address(program.site_table),
@@ -220,9 +222,9 @@ class Workspace:
     def run_in_groups(self, groups: Groups) -> None:
         """From now on, let warps that the counters do not sample run in lockstep."""
         launch, code = self.launch[0], groups.code
-        frames = self.take(64 * self.slots * code.frame_bytes + code.alignment)
-        launch["group_frames"] = round_up(frames, code.alignment)
-        launch["group_frame_bytes"], launch["group_width"] = code.frame_bytes, groups.width
+        size = -(-self.shape.block_threads // groups.width) * code.frame_bytes
+        launch["group_frames"] = round_up(self.take(self.slots * size + ALIGNMENT), ALIGNMENT)
+        launch["group_frame_bytes"], launch["group_width"] = size, groups.width
         launch["group_step"] = code.step
 
 

@@ -251,7 +251,7 @@ def _perform(
         return access.whole() if stored else _stray(emitter, access.view, site)
 
     quick = stored and (lambda done, *args: touch(*args).quick(done))
-    key = kind, axes, str(stored), combine if kind in (layout.ATOMIC, layout.EXCHANGE) else None
+    key = kind, axes, str(stored), combine
     place = view.base, view.offset, view.region, view.wild
     values = [I64(site), *place, *view.asked, *view.bounds, *view.steps, *operands]
     return emitter.perform(Action(key, kind, stored, whole, quick, axes), values)
@@ -300,6 +300,10 @@ def load(emitter: Emitter, view: View) -> ir.Value:
     return _model(emitter, view).from_data(emitter.builder, _access(emitter, view, layout.LOAD))
 
 
+def _replace(emitter: Emitter, place: View, old: ir.Value, new: ir.Value) -> ir.Value:
+    return new
+
+
 def store(emitter: Emitter, view: View, value: ir.Value) -> None:
     if type(view.dtype) in _LETTERS:
         for at, place in enumerate(_letters(emitter, view)):
@@ -311,7 +315,7 @@ def store(emitter: Emitter, view: View, value: ir.Value) -> None:
             store(emitter, complex_part(emitter, view, part), number)
         return
     stored = _model(emitter, view).as_data(emitter.builder, value)
-    _access(emitter, view, layout.STORE, lambda emitter, place, old, new: new, stored)
+    _access(emitter, view, layout.STORE, _replace, stored)
 
 
 def update(emitter: Emitter, view: View, kind: int, combine: Any, *operands: ir.Value) -> ir.Value:

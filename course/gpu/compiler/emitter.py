@@ -11,7 +11,7 @@ from numba.core import callconv, cgutils
 from numba.core.registry import cpu_target
 
 from course.gpu import layout
-from course.gpu.compiler import marks
+from course.gpu.compiler import machine, marks
 from course.gpu.compiler.aliases import Aliases
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.costs import Cost
@@ -57,14 +57,11 @@ class Action:
     quick: Callable[..., Any] | None = None  # branches to its first argument, if it can do the job
     axes: int = 0
 
-    def apart(self, emitter: "Emitter", *values: ir.Value) -> Any:
-        return emitter.call_apart((self.key, emitter.interleaving), self.whole, values, self.result)
-
     def inline(self, emitter: "Emitter", *values: ir.Value) -> Any:
         with emitter.builder.meeting() as meeting:
             if self.quick:
                 self.quick(meeting.arrive, emitter, *values)
-            meeting.arrive(self.apart(emitter, *values))
+            meeting.arrive(emitter.call_apart(self, values))
         return meeting.value
 
 
@@ -79,7 +76,6 @@ class Unit:
     libraries: list[Any] = field(default_factory=list)
     declared: dict[Any, int] = field(default_factory=dict)
     in_constant_bank: list[Any] = field(default_factory=list)
-    helpers: dict[Any, ir.Function] = field(default_factory=dict)
     copies_loops: bool = True
 
     def add_region(self, region: Region) -> int:
@@ -132,6 +128,8 @@ class Unit:
 class Emitter:
     """Belongs to one function being lowered, and knows the statement that it has reached."""
 
+    manner: Any = ()  # whatever else decides the code that an access becomes
+
     def __init__(self, unit: Unit, builder: GpuBuilder, state: ir.Value) -> None:
         self.unit, self.program, self.builder = unit, unit.program, builder
         self.context = unit.context
@@ -147,7 +145,6 @@ class Emitter:
         self.sources: list[Any] = []  # the variables that it reads
         self.cost = Cost()
         self.lowering: Any = None
-        self.interleaving: Any = None  # of the memory being accessed; see lockstep/lanes.py
 
     def own(self, index: int) -> ir.Value:
         return cgutils.gep_inbounds(self.builder, self.state, 0, index)
@@ -205,8 +202,6 @@ class Emitter:
         return cgutils.is_not_null(builder, self._unless_bare(found))
 
     def address(self, base: ir.Value, offset: ir.Value) -> ir.Value:
-        if self.interleaving:
-            offset = self.interleaving.spread(self.builder, offset)
         return self.builder.add(base, offset)
 
     def count_steps(self, count: ir.Value | None = None) -> None:
@@ -257,28 +252,35 @@ class Emitter:
     def load_steps(self) -> None:
         self.builder.store(self.get("steps"), self.own(STEPS))
 
-    def call_apart(self, key: Any, emit: Any, values: Any, result: ir.Type | None) -> Any:
-        """Call `emit(emitter, *values)` as a function, emitted once for all that share its key."""
-        builder, helpers = self.builder, self.unit.helpers
-        if key not in helpers:
-            kinds = (result or I64).as_pointer(), *(value.type for value in values)
-            apart = self.unit.begin(self.unit.module.get_unique_name("apart"), *kinds)
-            apart.interleaving = self.interleaving
-            helpers[key] = apart.builder.function
-            helpers[key].attributes.add("noinline")
-            helpers[key].calling_convention = "preserve_mostcc"  # Callers keep their registers.
-            _, slot, *args = helpers[key].args
-            outcome = emit(apart, *args)
-            if result:
-                apart.builder.store(outcome, slot)
+    def call_apart(self, action: Action, values: Any) -> Any:
+        """Do `action.whole` in a function of its own, which keeps the caller small."""
+        builder, unit, key = self.builder, self.unit, (action.key, *self.manner)
+
+        def define(module: ir.Module, name: str) -> ir.Function:
+            home = type(unit)(unit.program, module, False)
+            home.counts_changes.initializer = cgutils.true_bit
+            apart = home.begin(name, *(value.type for value in values))
+            apart.manner = self.manner
+            function = apart.builder.function
+            function.attributes.add("noinline")
+            function.calling_convention = "preserve_mostcc"  # Callers keep their registers.
+            outcome = action.whole(apart, *function.args[1:])
+            if action.result:
+                apart.builder.store(outcome, apart.spare(action.result))
             apart.builder.ret(I32(0))
+            return function
+
         self.save_steps()
-        scratch = field_pointer(builder, self.launch, layout.LAUNCH, "result")
-        slot = builder.bitcast(scratch, helpers[key].args[1].type)
-        code = builder.call(helpers[key], [self.launch, slot, *values])
+        function = machine.common_function(unit.module, key, define)
+        code = builder.call(function, [self.launch, *values])
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, code)):
             self.leave()
-        return result and builder.load(slot)
+        return action.result and builder.load(self.spare(action.result))
+
+    def spare(self, kind: ir.Type) -> ir.Value:
+        """Points to a word that holds a value only for a moment."""
+        word = field_pointer(self.builder, self.launch, layout.LAUNCH, "spare")
+        return self.builder.bitcast(word, kind.as_pointer())
 
     def leave(self) -> None:
         """Unwind to the scheduler, by Numba's error return."""

@@ -59,7 +59,6 @@ class Code:
     engine: Any = None  # owns the machine code at `step`
     step: int = 0
     frame_bytes: int = 0
-    alignment: int = 16  # of a frame
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from course.gpu.compiler.native import (
 )
 from course.gpu.layout import INDEX, THREAD, TURN, record
 
-# A slot starts with its block's INDEX. `waiting` counts the threads at the block's barrier.
-SLOT = record("x y z linear live waiting barrier mixed votes ready detailed straight")
+# A slot starts with its block's INDEX. `waiting` counts the threads at the block's barrier, and
+# `outcome` is the last barrier's `votes`. A `straight` block is all groups, still together.
+SLOT = record("x y z linear live waiting barrier mixed votes outcome ready detailed straight")
 # Masks of lanes.
 WARP = record("alive fresh ready at_warp at_barrier at_grid detailed in_groups")
 
@@ -117,6 +118,15 @@ def is_sampled(launch: Any, block: int) -> bool:
 
 
 @inlined
+def ready_warps(launch: Any, slot: int, fresh: int) -> None:
+    for index in range(warp_count(launch)):
+        warp = warp_at(launch, slot, index)
+        warp.alive = warp.ready = (1 << min(32, launch.block_threads - 32 * index)) - 1
+        warp.fresh, warp.in_groups = warp.alive * fresh, not fresh
+        warp.at_warp = warp.at_barrier = warp.at_grid = warp.detailed = 0
+
+
+@inlined
 def admit(launch: Any, slot: int, number: int) -> None:
     block = at(launch.slots, slot, SLOT)
     block.x, block.y, block.z = number, 0, 0
@@ -130,27 +140,23 @@ def admit(launch: Any, slot: int, number: int) -> None:
     set_detail(launch, block.detailed)
     clear(launch.shared_marks + slot * launch.shared_cells, launch.shared_cells)
     log(launch, layout.BLOCK_START, slot, number, 0)
-    # Groups that never wait need no scheduling: one call runs them all.
-    block.straight = launch.group_step != 0 and not (launch.group_frame_bytes or block.detailed)
-    if block.straight:
-        return
-    for index in range(warp_count(launch)):
-        warp = warp_at(launch, slot, index)
-        warp.alive = warp.fresh = warp.ready = (1 << min(32, block.live - 32 * index)) - 1
-        warp.at_warp = warp.at_barrier = warp.at_grid = 0
+    block.straight = launch.group_step != 0 and not block.detailed
+    if not block.straight:
+        ready_warps(launch, slot, 1)
 
 
 @inlined
-def step_groups(launch: Any, slot: int, first: int, threads: int, fresh: int) -> None:
-    turn = at(launch.turn, 0, TURN)
-    shares_turn = launch.turn_count > 0 and turn.kind == layout.GROUP and turn.slot == slot
-    if not shares_turn or launch.cursor >= launch.cursor_limit:
-        log(launch, layout.GROUP, slot, at(launch.slots, slot, SLOT).linear, first)
-    launch.thread_index = address_of(at(launch.thread_indices, first, INDEX))
-    launch.group_threads = threads
-    launch.local = local_place(launch, slot, first)
-    frame = launch.group_frames + (64 * slot + (first >> 4)) * launch.group_frame_bytes
-    call_step(launch.group_step, address_of(launch), frame, fresh)
+def step_groups(launch: Any, slot: int, first: int, stop: int, fresh: int) -> None:
+    """Run the groups of these threads, each until it ends or waits."""
+    turn, block = at(launch.turn, 0, TURN), at(launch.slots, slot, SLOT)
+    if not (launch.turn_count > 0 and turn.kind == layout.GROUP and turn.slot == slot):
+        log(launch, layout.GROUP, slot, block.linear, first)
+    launch.group_first, launch.group_stop, launch.votes = first, stop, block.outcome
+    launch.group_threads = address_of(thread_at(launch, slot, 0))
+    launch.local = local_place(launch, slot, 0)
+    frames = launch.group_frames + slot * launch.group_frame_bytes
+    call_step(launch.group_step, address_of(launch), frames, fresh)
+    reraise_if(launch.reason == layout.FAILED)
 
 
 @inlined
@@ -226,15 +232,17 @@ def run_lanes(launch: Any, slot: int, index: int, lanes: int) -> bool:
         seat = slot * launch.block_threads + number
         thread = at(launch.threads, seat, THREAD)
         launch.thread = address_of(thread)
-        if in_groups:
-            step_groups(launch, slot, number, bit_count(bit), fresh & bit)
-        else:
+        if not in_groups:
             log(launch, layout.RUN, slot, block.linear, number)
             launch.thread_index = address_of(at(launch.thread_indices, number, INDEX))
             launch.local = local_place(launch, slot, number)
             frame = launch.frames + seat * launch.frame_bytes
             call_step(launch.step, address_of(launch), frame, fresh & bit)
-        reason = thread.reason = launch.reason
+            thread.reason = launch.reason
+        elif not block.straight:
+            thread.reason = layout.EXITED
+            step_groups(launch, slot, number, number + 1, fresh & bit)
+        reason = thread.reason
         if reason == layout.EXITED:
             warp.alive &= ~bit
             block.live -= bit_count(bit)
@@ -272,11 +280,32 @@ def release_barrier(launch: Any, slot: int) -> None:
         warp.ready, warp.at_barrier = warp.at_barrier, 0
         block.ready |= (warp.ready != 0) << index
     # A vote's value is 1 in its upper half for taking part, and the predicate in its lower half.
+    block.outcome = block.votes
     if block.votes:
         launch.changes += 1
         for number in range(launch.block_threads):
             thread_at(launch, slot, number).result = block.votes
     block.waiting = block.mixed = block.votes = 0
+
+
+@inlined
+def run_straight(launch: Any, slot: int) -> bool:
+    """Run all groups from barrier to barrier, until they end (True), or do anything else."""
+    block, lead, fresh = at(launch.slots, slot, SLOT), thread_at(launch, slot, 0), 1
+    while True:
+        step_groups(launch, slot, 0, launch.block_threads, fresh)
+        if not launch.group_frame_bytes:
+            return True
+        block.outcome = fresh = first = 0
+        while first < launch.block_threads:
+            thread = thread_at(launch, slot, first)
+            if thread.site != lead.site or thread.reason == layout.AT_GRID:
+                return False
+            block.outcome += thread.value
+            first += launch.group_width
+        if lead.reason == layout.EXITED:
+            return True
+        log(launch, layout.BLOCK_SYNC, slot, block.linear, 0)
 
 
 @outlined
@@ -286,10 +315,11 @@ def run_block(launch: Any, slot: int) -> int:
     launch.slot, launch.block_index = slot, address_of(block)
     launch.shared = slot * launch.shared_stride
     progressed = False
-    if block.straight:
-        step_groups(launch, slot, 0, block.live, 1)
-        reraise_if(launch.reason == layout.FAILED)
+    if block.straight and run_straight(launch, slot):
         block.live, block.ready, progressed = 0, 0, True
+    elif block.straight:  # Take note of where each group has stopped, without running it again.
+        ready_warps(launch, slot, 0)
+        progressed = True
     while True:
         warps, block.ready = block.ready, 0
         while warps:
@@ -306,6 +336,7 @@ def run_block(launch: Any, slot: int) -> int:
                 progressed |= run_lanes(launch, slot, index, lanes)
                 lanes = release_warp(launch, slot, index) if warp.at_warp else 0
             block.ready |= (warp.ready != 0) << index
+        block.straight = 0
         if block.live == 0:
             log(launch, layout.BLOCK_END, slot, block.linear, 0)
             launch.blocks_done += 1

@@ -8,8 +8,7 @@ emits the vector form. A kernel that any of them cannot take goes on running thr
 import math
 
 from course.gpu import layout
-from course.gpu.compiler import kernels, link
-from course.gpu.compiler.entry import emit_step
+from course.gpu.compiler import kernels, machine
 from course.gpu.compiler.lockstep import listing, outline
 from course.gpu.compiler.lockstep.hooks import Hooks
 from course.gpu.compiler.lockstep.lanes import GroupUnit
@@ -17,11 +16,10 @@ from course.gpu.compiler.lockstep.listing import NotLockstep
 from course.gpu.compiler.lockstep.phases import quiet_sites
 from course.gpu.compiler.lockstep.variation import Grouping, Variation
 from course.gpu.compiler.lockstep.widen import Widener
-from course.gpu.compiler.program import Groups, Program
+from course.gpu.compiler.program import Code, Groups, Program
 
 _FEWEST_THREADS = 8
 _MOST_INSTRUCTIONS = 4000  # Beyond this, compiling would take longer than Interrupt may wait.
-_VECTOR_ALIGNMENT = 256
 
 
 def _grouping(program: Program, block: tuple[int, int, int]) -> Grouping:
@@ -41,12 +39,16 @@ def _compile(program: Program, block: tuple[int, int, int]) -> Groups:
     grouping, hooks = _grouping(program, block), Hooks(unit.hooks, program)
     variation = Variation(function, hooks, grouping)
     program.site_table["quiet"][quiet_sites(function, hooks)] = True
-    wide = GroupUnit(outline.twin(program), link.new_module(), program.debug)
+    wide = GroupUnit(outline.twin(program), machine.new_module(), program.debug)
     wide.program.regions = program.regions
-    emit_step(wide, Widener(wide, variation).emit())
-    module = link.assemble(wide)
+    widener = Widener(wide, variation)
+    widener.emit()
+    module = machine.assemble(wide.module)
     outline.lend_globals(scalar, module)
-    return Groups(link.load(module, wide.program.suspends, _VECTOR_ALIGNMENT), grouping.width)
+    engine = machine.load(module)
+    return Groups(
+        Code(engine, engine.get_function_address("group"), widener.frame.size), grouping.width
+    )
 
 
 def compile_for(program: Program, block: tuple[int, int, int]) -> Groups | None:

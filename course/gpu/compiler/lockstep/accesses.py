@@ -8,20 +8,23 @@ from numba.core import cgutils
 from course.gpu import layout
 from course.gpu.compiler.access import event_at, watch_bits
 from course.gpu.compiler.emitter import Action
+from course.gpu.compiler.lockstep.frames import size_of
 from course.gpu.compiler.lockstep.hooks import Hooks, parts
-from course.gpu.compiler.lockstep.lanes import Interleaving, Lanes, Spread
+from course.gpu.compiler.lockstep.lanes import Interleaving, Lanes, Manner, Spread
 from course.gpu.compiler.lockstep.listing import Instruction, NotLockstep
 from course.gpu.compiler.native import I64
 from course.gpu.compiler.program import Program, Region
 
 
-def size_of(kind: Any) -> int:
-    return getattr(kind, "width", 32 if kind == ir.FloatType() else 64) // 8
-
-
 def _interleaving(lanes: Lanes, program: Program) -> Interleaving:
     word = max(region.unit for region in program.regions if region.space == layout.LOCAL)
     return Interleaving(word, lanes.width)
+
+
+def _local_base(lanes: Lanes, program: Program, base: Any) -> Any:
+    """Groups that never wait take turns with the room of the block's first."""
+    own = layout.round_up(program.local_bytes, 16) * program.suspends
+    return lanes.builder.add(base, lanes.builder.mul(lanes.first, I64(own)))
 
 
 def _spaced(lanes: Lanes, address: Any, stride: Any) -> Any:
@@ -59,7 +62,7 @@ def emit_declaration(lanes: Lanes, program: Program, number: int, base: Any) -> 
         builder.if_then(lanes.emitter.watch(I64(number), layout.MARKED)),
         cgutils.for_range_slice(builder, *span) as (offset, _),
     ):
-        address = builder.add(base, order.spread(builder, offset))
+        address = builder.add(_local_base(lanes, program, base), order.spread(builder, offset))
         if region.unit != order.word:
             address = _spaced(lanes, address, I64(order.word))
         lanes.store(marks.written.type(None), marks.of(address))
@@ -104,7 +107,7 @@ class _Access:
         strides = [offset.stride, *(index.stride for index, _, _ in axes)]
         if any(each.stride != 0 for each in same) or None in (*strides, base.stride):
             self.scattered()
-        elif self.emitter.interleaving:
+        elif self.emitter.manner.interleaving:
             self.scattered() if any(strides) else self.even(moves=True)
         elif base.stride == 0 and (any(strides) or self.stored is None):
             self.even(moves=any(strides))
@@ -182,31 +185,40 @@ class _Access:
                     changed = self._differ(load(self.kind, address), new) if new else I64(0)
                     masks = builder.or_(lanes.active, builder.shl(changed, I64(32)))
                     lanes.record(heard[0], masks, heard[1])
-        self.done(lanes.store(new, address) if new else load(self.kind, address))
+        if new:
+            lanes.store(new, address)
+        self.done(None if new else load(self.kind, address))
 
 
-def emit_access(lanes: Lanes, hooks: Hooks, call: Instruction, args: list[Spread]) -> Any:
-    """Gives a vector of the old values, unless the action has none or is a store."""
+def emit_access(
+    lanes: Lanes, hooks: Hooks, call: Instruction, args: list[Spread], varies: bool
+) -> Any:
+    """Gives the old values, as a vector if they vary, unless there are none or it is a store."""
     action, builder, emitter = hooks.actions[call.detail], lanes.builder, lanes.emitter
     result, given = None if action.kind == layout.STORE else action.result, hooks.access(call)
-    region = given and hooks.region(given)
+    region, site, order = given and hooks.region(given), given and given.site.number, None
     if region and hooks.is_local(call):
         if size_of(action.result) != region.unit:
             raise NotLockstep("a local array is accessed in pieces of several sizes")
-        emitter.interleaving = _interleaving(lanes, hooks.program)
-        args = [args[0], Spread(args[1].value, emitter.interleaving.word), *args[2:]]
+        order = _interleaving(lanes, hooks.program)
+        args = [
+            args[0],
+            Spread(_local_base(lanes, hooks.program, args[1].value), order.word),
+            *args[2:],
+        ]
     together = given and action.kind <= layout.STORE and args[3].stride == 0
 
     def one_lane(lane: Any, *values: Any) -> Any:
-        index = builder.add(lanes.first_index, builder.mul(lane, I64(layout.INDEX.itemsize)))
-        emitter.set("thread_index", index)
-        return (action.apart if together else action.inline)(emitter, *values)
+        lanes.select_thread(lane)
+        return emitter.call_apart(action, values) if together else action.inline(emitter, *values)
 
-    site = given and given.site.number
-    emitter.is_quiet = bool(site and hooks.program.site_table["quiet"][site])
+    emitter.manner = Manner(bool(site and hooks.program.site_table["quiet"][site]), order)
     with builder.meeting() as done:
+
+        def arrive(values: Any) -> None:
+            done.arrive(values if varies or not result else lanes.common(values))
+
         if together:
-            _Access(lanes, action, args, region, done.arrive).emit()
-        done.arrive(lanes.one_by_one(args, result, one_lane))
-    emitter.interleaving, emitter.is_quiet = None, False
+            _Access(lanes, action, args, region, arrive).emit()
+        arrive(lanes.one_by_one(args, result, one_lane))
     return done.value

@@ -55,7 +55,7 @@ class Flow:
         place = {label: at for at, label in enumerate(self.labels)}
         after: dict[str, set[str]] = {}
         for label in reversed(self.labels):
-            targets = set()
+            targets = set[str]()
             for target in self.function.blocks[label][-1].detail:
                 targets |= self.loops[target].exits if place[target] <= place[label] else {target}
             later = [after[target] | {target} for target in targets if target in after]

@@ -1,15 +1,17 @@
 """Values across a group's lanes, and the few things that can be done with all of them at once."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from course.gpu import layout
+from course.gpu.compiler import machine
 from course.gpu.compiler.builder import GpuBuilder
-from course.gpu.compiler.emitter import Emitter, Unit, field_pointer
+from course.gpu.compiler.emitter import Emitter, Unit
 from course.gpu.compiler.native import I8, I32, I64, POINTER
 
 BIT = ir.IntType(1)
@@ -37,14 +39,25 @@ class Interleaving:
         return builder.add(offset, builder.mul(words, _like(offset, self.width - 1)))
 
 
+class Manner(NamedTuple):
+    """Of the access being emitted."""
+
+    is_quiet: bool = False  # It cannot race, so nobody needs to hear of it.
+    interleaving: Interleaving | None = None
+
+
 class GroupEmitter(Emitter):
-    is_quiet = False  # The access being emitted cannot race, so nobody needs to hear of it.
+    manner = Manner()
+
+    def address(self, base: ir.Value, offset: ir.Value) -> ir.Value:
+        order = self.manner.interleaving
+        return super().address(base, order.spread(self.builder, offset) if order else offset)
 
     def detail(self) -> ir.Value:
         return I64(layout.HEARD_ONLY)
 
     def watch(self, region: ir.Value, bits: int) -> ir.Value:
-        return super().watch(region, bits & ~layout.HEARD if self.is_quiet else bits)
+        return super().watch(region, bits & ~layout.HEARD if self.manner.is_quiet else bits)
 
     def record(self, event: ir.Value, flag: ir.Value | None = None) -> None:
         """As the event of a group that has this one lane."""
@@ -71,7 +84,7 @@ class Lanes:
     def __init__(self, emitter: Any, width: int) -> None:
         self.emitter, self.builder, self.width = emitter, emitter.builder, width
         self.active: Any = None
-        self.first_index: Any = None  # the address of the INDEX of the group's first thread
+        self.first: Any = None  # the number in its block of the group's first thread
 
     def constant(self, address: Any, kind: Any = I64) -> Any:
         """Load what does not change while a block runs."""
@@ -79,13 +92,16 @@ class Lanes:
         value.set_metadata("invariant.load", self.builder.module.add_metadata([]))
         return value
 
-    def field(self, address: Any, record: Any, name: str) -> Any:
-        return self.constant(self.builder.add(address, I64(record.fields[name][1])))
+    def select_thread(self, lane: Any) -> None:
+        """Make this lane the launch's running thread."""
+        place = self.builder.mul(self.builder.add(self.first, lane), I64(layout.INDEX.itemsize))
+        self.emitter.set(
+            "thread_index", self.builder.add(self.emitter.get("thread_indices"), place)
+        )
 
     def record(self, event: Any, masks: Any, stride: Any) -> None:
-        first = self.field(self.first_index, layout.INDEX, "linear")
         self.emitter.append(
-            event, masks, self.builder.or_(self.builder.shl(stride, I64(10)), first)
+            event, masks, self.builder.or_(self.builder.shl(stride, I64(10)), self.first)
         )
 
     def wide(self, kind: Any) -> Any:
@@ -116,6 +132,12 @@ class Lanes:
         offset = self.builder.trunc(self.builder.mul(lane, I64(spread.stride)), spread.value.type)
         return self.builder.add(spread.value, offset)
 
+    def common(self, values: Any) -> Any:
+        """The value that all active lanes have."""
+        if getattr(values, "opname", "") == "shufflevector":  # from `splat`
+            return self.builder.extract_element(values, I32(0))
+        return self.builder.extract_element(values, self.lowest(self.active))
+
     def flags(self, mask: Any) -> Any:
         return self.builder.bitcast(
             self.builder.trunc(mask, ir.IntType(self.width)), self.wide(BIT)
@@ -138,18 +160,14 @@ class Lanes:
     def _place(self, address: Any) -> Any:
         return self.builder.inttoptr(address, POINTER)
 
-    def _mover(self, kind: Any, stores: bool) -> Any:
+    def _define_mover(self, kind: Any, stores: bool, module: ir.Module, name: str) -> Any:
         """A function that moves each lane's value from or to its own address.
 
         Plain loads and stores do this several times as fast as AMD's gathers and scatters.
         """
-        module, name = self.builder.module, f"{'scatter' if stores else 'gather'}.{kind}"
-        if name in module.globals:
-            return module.globals[name]
         arguments = [I64.as_pointer(), *[kind.as_pointer()] * stores]
         result = ir.VoidType() if stores else self.wide(kind)
         function = ir.Function(module, ir.FunctionType(result, arguments), name)
-        function.attributes.add("noinline")
         builder, values = ir.IRBuilder(function.append_basic_block()), self.wide(kind)(None)
         for lane in map(I32, range(self.width)):
             address, *given = (builder.load(builder.gep(each, [lane])) for each in function.args)
@@ -164,11 +182,12 @@ class Lanes:
     def _move_each(self, kind: Any, addresses: Any, *values: Any) -> Any:
         """Idle lanes use a word that nobody else does."""
         builder = self.builder
-        spare = field_pointer(builder, self.emitter.launch, layout.LAUNCH, "result")
-        idle = self.splat(builder.ptrtoint(spare, I64))
+        idle = self.splat(builder.ptrtoint(self.emitter.spare(I64), I64))
         vectors = builder.select(self.flags(self.active), addresses, idle), *values
         cells = [self._lane_pointer(self._hold(vector), I64(0)) for vector in vectors]
-        return builder.call(self._mover(kind, bool(values)), cells)
+        define = functools.partial(self._define_mover, kind, bool(values))
+        key = str(self.wide(kind)), bool(values)
+        return builder.call(machine.common_function(builder.module, key, define), cells)
 
     def load(self, kind: Any, address: Any) -> Any:
         """From one address onward, or from a vector of addresses."""

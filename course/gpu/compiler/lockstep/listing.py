@@ -55,6 +55,11 @@ class Function:
     graph: Any = field(default_factory=CFGraph)
 
 
+def is_barrier(instruction: Instruction) -> bool:
+    """Of a block or of the grid."""
+    return instruction.opcode == "call" and instruction.detail == "wait"
+
+
 def _type(text: str) -> Any:
     if re.fullmatch(r"i(1|8|16|32|64)", text):
         return ir.IntType(int(text[1:]))

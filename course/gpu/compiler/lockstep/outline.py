@@ -8,7 +8,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 
 from course.gpu import layout
-from course.gpu.compiler import link
+from course.gpu.compiler import machine
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.emitter import Action, Emitter, Unit
 from course.gpu.compiler.entry import emit_thread
@@ -121,15 +121,15 @@ def _tidy(module: Any) -> None:
             if b"noinline" not in b" ".join(function.attributes):
                 function.add_function_attribute("alwaysinline")
     # Not tuned to this processor, so that it does not decide which kernels run in groups.
-    machine = binding.Target.from_triple(module.triple).create_target_machine()
-    link.optimise(module, machine)
+    target = binding.Target.from_triple(module.triple).create_target_machine()
+    machine.optimise(module, target)
     passes = binding.create_new_function_pass_manager()
     passes.add_lower_switch_pass()
     passes.add_loop_simplify_pass()
     passes.add_lcssa_pass()
     passes.add_instruction_namer_pass()
     options = binding.create_pipeline_tuning_options(speed_level=2)
-    passes.run(module.get_function("thread"), binding.create_pass_builder(machine, options))
+    passes.run(module.get_function("thread"), binding.create_pass_builder(target, options))
 
 
 def twin(program: Program) -> Program:
@@ -138,9 +138,9 @@ def twin(program: Program) -> Program:
 
 def outline(program: Program, block: tuple[int, int, int]) -> tuple[OutlineUnit, Any]:
     """The sites come out with the numbers that they have in `program`."""
-    unit = OutlineUnit(twin(program), link.new_module(), program.debug, block=block)
+    unit = OutlineUnit(twin(program), machine.new_module(), program.debug, block=block)
     emit_thread(unit, program.typed).linkage = "external"
-    module = link.assemble(unit)
+    module = machine.assemble(unit.module, unit.libraries)
     _tidy(module)
     return unit, module
 

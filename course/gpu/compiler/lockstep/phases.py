@@ -5,11 +5,7 @@ from collections.abc import Iterator
 
 from course.gpu import layout
 from course.gpu.compiler.lockstep.hooks import Hooks
-from course.gpu.compiler.lockstep.listing import Function, Instruction
-
-
-def _is_barrier(instruction: Instruction) -> bool:
-    return instruction.opcode == "call" and instruction.detail == "wait"
+from course.gpu.compiler.lockstep.listing import Function, Instruction, is_barrier
 
 
 def _phase(function: Function, label: str, start: int) -> Iterator[Instruction]:
@@ -18,7 +14,7 @@ def _phase(function: Function, label: str, start: int) -> Iterator[Instruction]:
     while stack:
         label, start = stack.pop()
         for each in function.blocks[label][start:]:
-            if _is_barrier(each):
+            if is_barrier(each):
                 break
             yield each
             if each.opcode == "br":
@@ -32,7 +28,7 @@ def quiet_sites(function: Function, hooks: Hooks) -> list[int]:
         (label, at + 1)
         for label, instructions in function.blocks.items()
         for at, each in enumerate(instructions)
-        if _is_barrier(each)
+        if is_barrier(each)
     ]
     quiet, loud = set[int](), set[int]()
     fences = hooks.program.kinds & {layout.FENCE, layout.BLOCK_FENCE}

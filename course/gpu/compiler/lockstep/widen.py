@@ -13,9 +13,10 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from course.gpu import layout
-from course.gpu.compiler.emitter import field_pointer
+from course.gpu.compiler.emitter import field_pointer, word_pointer
 from course.gpu.compiler.lockstep import accesses
 from course.gpu.compiler.lockstep.flow import flat
+from course.gpu.compiler.lockstep.frames import Frame, size_of
 from course.gpu.compiler.lockstep.lanes import BIT, GroupUnit, Lanes, Spread, mangle
 from course.gpu.compiler.lockstep.listing import (
     BINARY,
@@ -43,7 +44,8 @@ class Widener:
             variation,
             variation.leaders,
         )
-        self.emitter = unit.begin("group")
+        self.emitter = unit.begin("group", I64, I64)
+        self.frame = Frame(variation)
         self.builder = builder = self.emitter.builder
         self.lanes = Lanes(self.emitter, variation.grouping.width)
         # The lanes that wait to run each block, or for a block with a leader, whether any do.
@@ -52,31 +54,60 @@ class Widener:
             for label, leader in self.leaders.items()
         }
         self.masks = {leader: cgutils.alloca_once(builder, I64) for leader in self.leaders.values()}
-        self.path = cgutils.alloca_once(
-            builder, I64
-        )  # the group's steps as one, since its last wait
+        # The group's steps as one, since its last wait.
+        self.path = cgutils.alloca_once(builder, I64)
         self.homes: dict[str, Any] = {}
         self.values: dict[str, Spread] = {}
 
-    def emit(self) -> ir.Function:
-        """A kernel that waits is given one group; any other, as many as there are threads for."""
-        builder, lanes, width = self.builder, self.lanes, I64(self.lanes.width)
-        threads, first_index = self.emitter.get("group_threads"), self.emitter.get("thread_index")
-        with cgutils.for_range_slice(builder, I64(0), threads, width) as (start, _):
-            left = builder.intrinsic("llvm.umin.i64", I64, builder.sub(threads, start), width)
-            left = width if self.variation.grouping.is_full else left
-            lanes.active = builder.sub(builder.shl(I64(1), left), I64(1))
-            lanes.first_index = builder.add(
-                first_index, builder.mul(start, I64(layout.INDEX.itemsize))
-            )
-            builder.store(lanes.active, self.due[self.variation.flow.entry])
-            self._begin_stretch()
-            self._round()
+    def emit(self) -> None:
+        """Run each of the groups that the launch names, until it ends or waits."""
+        builder, emitter, width = self.builder, self.emitter, I64(self.lanes.width)
+        span = emitter.get("group_first"), emitter.get("group_stop"), width
+        with (
+            cgutils.for_range_slice(builder, *span) as (first, _),
+            builder.meeting() as self.paused,
+        ):
+            self._enter_group(first)
             self._emit_all(self.variation.flow.order, None)
-            self._report_path()
-        self.emitter.finish()
+            self._pause(I64(layout.EXITED), 0, {})
+        emitter.finish()
         builder.ret(I32(0))
-        return builder.function
+        builder.function.linkage = "external"
+
+    def _enter_group(self, first: Any) -> None:
+        builder, lanes = self.builder, self.lanes
+        grouping, entry = self.variation.grouping, self.variation.flow.entry
+        threads, count = math.prod(grouping.block), I64(lanes.width)
+        lanes.first = builder.and_(first, I64((1 << (threads - 1).bit_length()) - 1 & -lanes.width))
+        if not grouping.is_full:
+            count = builder.intrinsic("llvm.umin.i64", I64, builder.sub(I64(threads), first), count)
+        lanes.active = builder.sub(builder.shl(I64(1), count), I64(1))
+        builder.store(lanes.active, self.masks[entry])
+        for due in self.due.values():
+            builder.store(due.type.pointee(0), due)
+        builder.store(I64(0), self.path)
+        self._count_step()  # To start or to be resumed is a step too.
+        self._round()
+        if self.frame.size:
+            place, fresh = builder.function.args[1:]
+            number = builder.udiv(lanes.first, I64(lanes.width))
+            self.place = builder.add(place, builder.mul(number, I64(self.frame.size)))
+            waited = builder.load(word_pointer(builder, self.place, 0))
+            waited = builder.select(cgutils.is_null(builder, fresh), waited, I64(0))
+            self.resumption = builder.switch(waited, start := builder.append_basic_block())
+            builder.position_at_end(start)
+        builder.store(lanes.active, self.due[entry])
+
+    def _pause(self, reason: Any, site: int, operands: dict[str, Any]) -> None:
+        """Go on to the next group. This one's first thread tells the scheduler why."""
+        builder = self.builder
+        self._report_path()
+        if self.frame.size:
+            distance = builder.mul(self.lanes.first, I64(layout.THREAD.itemsize))
+            thread = builder.add(self.emitter.get("group_threads"), distance)
+            for name, value in {"reason": reason, "site": I64(site), **operands}.items():
+                builder.store(value, field_pointer(builder, thread, layout.THREAD, name))
+        self.paused.arrive()
 
     def _forget(self, order: list[Any], header: str | None) -> None:
         """Tell LLVM that no value lives from one round to the next, but by the header's phis."""
@@ -209,7 +240,7 @@ class Widener:
                 if varies:
                     return lanes.load(instruction.type, address)
                 return lanes.constant(address, kind)
-            size = I64(accesses.size_of(instruction.detail))
+            size = I64(size_of(instruction.detail))
             distance = builder.mul(
                 builder.sext(values[1], integer), lanes.splat(size) if varies else size
             )
@@ -236,10 +267,7 @@ class Widener:
         if action := self.variation.hooks.action(call):
             if action.kind != layout.SILENT:
                 self._count_step()
-            values = accesses.emit_access(lanes, self.variation.hooks, call, args)
-            if values is None or varies:
-                return values
-            return builder.extract_element(values, lanes.lowest(lanes.active))
+            return accesses.emit_access(lanes, self.variation.hooks, call, args, varies)
         if callee.startswith("thread."):
             return self._thread_index(callee.removeprefix("thread."), varies)
         if callee in ("mark", "round", "declare") or callee.partition(".")[0] == "wait":
@@ -260,21 +288,17 @@ class Widener:
 
     def _thread_index(self, axis: str, varies: bool) -> Any:
         builder, lanes, block = self.builder, self.lanes, self.variation.grouping.block
-        if not varies:
-            return lanes.field(lanes.first_index, layout.INDEX, axis)
-        first = builder.trunc(lanes.field(lanes.first_index, layout.INDEX, "linear"), I32)
-        at, wide = "xyz".index(axis), lanes.wide(I32)
-        rows = builder.udiv(lanes.vector(Spread(first, 1)), wide(math.prod(block[:at])))
-        return builder.zext(builder.urem(rows, wide(block[at])), lanes.wide(I64))
+        if axis == "linear":
+            return lanes.first
+        at, first = "xyz".index(axis), builder.trunc(lanes.first, I32)
+        numbers = lanes.vector(Spread(first, 1)) if varies else first
+        rows = builder.udiv(numbers, numbers.type(math.prod(block[:at])))
+        index = builder.urem(rows, numbers.type(block[at]))
+        return builder.zext(index, lanes.wide(I64) if varies else I64)
 
     def _count_step(self) -> None:
         self.emitter.count_steps(self.builder.ctpop(self.lanes.active))
         self.builder.store(self.builder.add(self.builder.load(self.path), I64(1)), self.path)
-
-    def _begin_stretch(self) -> None:
-        """To start or to be resumed is a step too."""
-        self.builder.store(I64(0), self.path)
-        self._count_step()
 
     def _report_path(self) -> None:
         builder = self.builder
@@ -308,10 +332,22 @@ class Widener:
                 lanes.flags(lanes.active), lanes.vector(args[2]), lanes.wide(I64)(0)
             )
             votes = builder.intrinsic(f"llvm.vector.reduce.add.{mangle(each.type)}", I64, each)
-        self._report_path()
-        self.emitter.wait(args[0].value, int(call.operands[1].text), value=votes)
-        self._begin_stretch()
-        return builder.load(self.emitter.thread_field("result"))
+        for name in sorted(self.frame.stale[call.name]):
+            value = self._get(Operand(self.function.definitions[name].type, name)).value
+            builder.store(value, self._in_frame(name), align=1)
+        number = I64(len(self.resumption.cases) + 1)
+        builder.store(number, word_pointer(builder, self.place, 0))
+        self._pause(args[0].value, int(call.operands[1].text), {"value": votes})
+        self.resumption.add_case(number, resumed := builder.append_basic_block("resumed"))
+        builder.position_at_end(resumed)
+        self.values, lanes.active = {}, builder.load(self.masks[self.variation.flow.entry])
+        for name in sorted(self.frame.kept[call.name]):
+            builder.store(builder.load(self._in_frame(name), align=1), self.homes[name])
+        return self.emitter.get("votes")
+
+    def _in_frame(self, name: str) -> Any:
+        address = self.builder.add(self.place, I64(self.frame.places[name]))
+        return self.builder.inttoptr(address, self.homes[name].type)
 
     def _sync(self, call: Instruction, args: list[Spread]) -> None:
         self._tell_sanitizer(args[1].value)

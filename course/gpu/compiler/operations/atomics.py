@@ -1,5 +1,6 @@
 """cuda.atomic: each operation reads an element, stores a new value and returns the old one."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -69,8 +70,22 @@ def _flushed(builder: Any, value: Any, wanted: Any) -> Any:
     return builder.select(tiny, builder.fmul(value, value.type(0)), value)
 
 
+@functools.cache
+def _updater(name: str, element: Any) -> Any:
+    def update(emitter: Emitter, place: access.View, old: Any, *values: Any) -> Any:
+        builder, combine = emitter.builder, _ATOMICS[name][0]
+        if (name, element) != ("add", types.float32):
+            return combine(builder, element, old, *values)
+        # Global memory's own adder does this. Its regions come first.
+        is_global = builder.icmp_signed("<", place.region, emitter.get("global_regions"))
+        terms = (_flushed(builder, term, is_global) for term in (old, *values))
+        return _flushed(builder, combine(builder, element, *terms), is_global)
+
+    return update
+
+
 def _plan(name: str, array: Any, index: Any, operands: tuple[Any, ...]) -> Plan:
-    combine, allowed = _ATOMICS[name]
+    allowed = _ATOMICS[name][1]
     title = f"cuda.atomic.{name}"
     if not isinstance(array, KernelArray):
         refuse(f"{title} takes an array and an index, as two arguments, not one element")
@@ -87,18 +102,11 @@ def _plan(name: str, array: Any, index: Any, operands: tuple[Any, ...]) -> Plan:
         refuse(f"{title} needs a number that fits an element of type {element}")
 
     def emit(emitter: Emitter, target: Any, key: Any, *values: Any) -> Any:
-        def update(emitter: Emitter, place: access.View, old: Any, *values: Any) -> Any:
-            builder = emitter.builder
-            if (name, element) != ("add", types.float32):
-                return combine(builder, element, old, *values)
-            # Global memory's own adder does this. Its regions come first.
-            count = sum(region.space == layout.GLOBAL for region in emitter.program.regions)
-            is_global = builder.icmp_signed("<", place.region, I64(count))
-            terms = (_flushed(builder, term, is_global) for term in (old, *values))
-            return _flushed(builder, combine(builder, element, *terms), is_global)
-
-        kind = layout.EXCHANGE if name == "exch" else layout.ATOMIC
-        return access.update(emitter, select(emitter, target, key), kind, update, *values)
+        kind, place = (
+            layout.EXCHANGE if name == "exch" else layout.ATOMIC,
+            select(emitter, target, key),
+        )
+        return access.update(emitter, place, kind, _updater(name, element), *values)
 
     return Plan(element, (array, index, *[element] * len(operands)), emit)
 
