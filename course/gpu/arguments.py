@@ -4,7 +4,7 @@ import enum
 import functools
 import inspect
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numba
 import numpy as np
@@ -53,6 +53,12 @@ class InOut(ArgHint):
 
 def wrap_arg(value: Any, default: type[ArgHint] = InOut) -> ArgHint:
     return value if isinstance(value, ArgHint) else default(value)
+
+
+class Words(NamedTuple):
+    given: list[int]
+    pattern: tuple[int, ...]  # the same, with each array's one of `allocations` for its address
+    allocations: tuple[int, ...]  # for each array, the first that shares its memory
 
 
 class Arguments:
@@ -116,12 +122,17 @@ class Arguments:
             ) from None
         return KernelRecord(kind.dtype) if array.dtype.names and not array.ndim else kind
 
-    def words(self, kinds: tuple[Any, ...]) -> np.ndarray:
+    def words(self, kinds: tuple[Any, ...]) -> "Words":
         """What `compiler.entry` reads, with scalars converted to `kinds`."""
         words: list[int] = []
+        bases: list[int] = []
         for kind, value in zip(kinds, self._values, strict=True):
-            _append(words, kind, value)
-        return np.array(words or [0], np.int64)
+            _append(words, bases, kind, value)
+        owners = [array.allocation for array in self.arrays]
+        allocations, pattern = tuple(map(owners.index, owners)), words.copy()
+        for at, number in zip(bases, allocations, strict=True):
+            pattern[at] = number
+        return Words(words, tuple(pattern), allocations)
 
     def copy_back(self) -> None:
         for array, host in self._returning:
@@ -138,13 +149,14 @@ def _require_small(kind: Any, value: Any) -> None:
         raise ValueError("The virtual GPU does not support float16")
 
 
-def _append(words: list[int], kind: Any, value: Any) -> None:
+def _append(words: list[int], bases: list[int], kind: Any, value: Any) -> None:
     if isinstance(value, DeviceNDArray):
         value.allocation.data  # noqa: B018  (gives it pages)
+        bases.append(len(words))
         words += (value.allocation.base, value.offset, *value.shape, *value.strides)
     elif isinstance(value, list):
         for each_kind, each in zip(kind, value, strict=True):
-            _append(words, each_kind, each)
+            _append(words, bases, each_kind, each)
     elif kind is types.int64 and type(value) is int and value < 1 << 63:
         words += (value, 0)
     elif value is not None:

@@ -1,89 +1,126 @@
-"""Runs one launch on a virtual card, and serves the requests of its threads."""
+"""Runs one launch on a virtual card, by the fastest means that cannot change its outcome."""
 
-import ctypes
-import pickle
-import struct
+import dataclasses
 import threading
 
 import numpy as np
 
-from course.gpu import endings, layout, reports, workspace
-from course.gpu.arguments import Arguments
+from course.gpu import crew, endings, layout, workspace
+from course.gpu.arguments import Arguments, Words
 from course.gpu.compiler import lockstep
-from course.gpu.compiler.program import Program
+from course.gpu.compiler.lockstep.ownership import Owner
+from course.gpu.compiler.program import Groups, Program
 from course.gpu.context import VirtualGPU
 from course.gpu.errors import Fault, here
 from course.gpu.footprints import Tracker
 from course.gpu.progress import Progress
 from course.gpu.recorder import Recorder
 from course.gpu.records import Launch
-from course.gpu.runtime import clock, counters, sanitizer, scheduler
+from course.gpu.repeats import Repeat
+from course.gpu.runtime import clock, counters, sampling
 from course.gpu.shapes import Shape, require_valid
+from course.gpu.worker import Worker
 from course.gpu.workspace import Workspace
 
-# A step is one access, wait or loop round of one thread.
-ENDLESS_STEPS = 1_000_000_000  # with no block finishing
 PROJECT_AFTER_STEPS = 200_000_000
 LOCKSTEP_AFTER_STEPS = 20_000_000
+WORKER_STEPS = 2_000_000  # the least that repay a proof of ownership, or waking another core
+RUN_STEPS = 300_000  # what a worker takes from the queue at once
 
 _one_at_a_time = threading.RLock()
 
 
-class _Run:
-    def __init__(self, space: Workspace, debug: bool, tracker: Tracker | None) -> None:
-        self.tracker = tracker
-        self.space, self.gpu, self.debug = space, space.gpu, debug
-        self.launch, self.counted = space.launch[0], space.counters[0]
+class _Run(Worker):
+    """The launch's first worker, on the caller's thread."""
+
+    groups: Groups | None = None
+    is_hot = is_shared_out = False
+
+    def __init__(
+        self, space: Workspace, words: Words, debug: bool, tracker: Tracker | None
+    ) -> None:
+        super().__init__(space, debug)
+        self.words, self.tracker, self.helpers = words, tracker, list[Worker]()
         self.recorder = Recorder(space) if space.gpu.record else None
         if tracker or self.recorder:
             self.launch["usual_detail"] = layout.EVERY_STEP
         self.progress = Progress(space.program.name, space.shape.blocks)
-        self.in_groups = False
-        self.card_failed = False  # With checks off, a later call reports such a failure.
+        self.repeat = Repeat((space.key, words.pattern), space.program, space.arrays)
+        if not (self.recorder or debug or space.program.has_strayed) and self.repeat.earlier:
+            self.is_counting, self.launch["next_sample"] = False, sampling.NO_BLOCK
 
     def seconds(self, projection: float = 1.0) -> float:
         space = self.space
         return clock.modelled_seconds(space.launch, space.counters, space.figures, projection)
 
-    def read_batch(self, last: bool) -> bool:
-        """Let each reader see the events so far. True if the sanitizer has concluded."""
-        space = self.space
-        concluded = self.gpu.checks and sanitizer.read_batch(space.launch, space.sanitizer)
-        counters.read_batch(space.launch, space.counters, last)
+    def read_events(self) -> None:
         if self.tracker:
-            self.tracker.read_batch(space.events)
+            self.tracker.read_batch(self.space.events)
         if self.recorder:
-            self.recorder.read_batch(space.events, space.turns)
-        scheduler.start_batch(space.launch)
-        return concluded
+            self.recorder.read_batch(self.space.events, self.space.turns)
 
-    def raise_defect(self) -> None:
-        if self.space.sanitizer[0]["defect"]:
-            raise reports.defect(self.space)
+    def stray(self) -> None:
+        if self.recorder:
+            self.recorder.stray()
+        super().stray()
 
     def drain(self) -> None:
-        if self.read_batch(last=False):
-            self.raise_defect()
+        super().drain()
         self.consider_lockstep()
-        self.progress.update(self.launch["blocks_done"])
+        if self.groups and not self.is_shared_out:
+            self.share_out(self.groups)
+        self.show_progress()
         self.watch()
-        if self.counted["idle_steps"] > ENDLESS_STEPS:
-            self.raise_defect()
-            raise endings.endless(self.space, ENDLESS_STEPS)
+
+    def show_progress(self) -> None:
+        self.progress.update(sum(each.launch["blocks_done"] for each in (self, *self.helpers)))
 
     def consider_lockstep(self) -> None:
         """Once a kernel has run for about as long as compiling it again takes, do that."""
         space, gpu, block = self.space, self.gpu, self.space.shape.block
-        wanted = space.program.steps_run[block] + self.counted["steps"] >= LOCKSTEP_AFTER_STEPS
-        if wanted and not (self.in_groups or gpu.counters or gpu.record or self.tracker):
-            self.in_groups = True
-            if found := lockstep.compile_for(space.program, block):
-                space.run_in_groups(found)
+        if self.is_hot or gpu.counters or gpu.record or self.tracker:
+            return
+        if space.program.steps_run[block] + self.launch["steps"] >= LOCKSTEP_AFTER_STEPS:
+            self.is_hot, self.groups = True, lockstep.compile_for(space.program, block)
+            if self.groups:
+                space.run_in_groups(self.groups)
+
+    def share_out(self, groups: Groups) -> None:
+        """Stop checking arrays that cannot race, and give other cores blocks that cannot meet."""
+        space, program, started = self.space, self.space.program, int(self.launch["next_block"])
+        each = max(int(self.launch["steps"]) // started, 1)
+        left = space.shape.blocks - started
+        if max(left, 1) * each < WORKER_STEPS:
+            return
+        self.is_shared_out = True
+        owners = groups.owners(space.shape.grid, self.words.pattern, self.words.allocations)
+        for number, allocation in enumerate(self.words.allocations):
+            if owners.get(allocation) == Owner.THREAD:
+                space.drop_shadow(number)
+        is_apart = Owner.ANYONE not in owners.values() and not program.has_strayed
+        is_clean = not (space.regions["planes"][: len(space.arrays)].any())
+        is_clean &= not space.sanitizer[0]["defect"] and self.launch["blocks_done"] >= started - 1
+        # A watchdog needs the whole launch's time as it goes, and a grid sync all of its blocks.
+        is_free = not (self.gpu.card.watchdog_seconds or layout.GRID_WAIT in program.kinds)
+        count = min(crew.CORES - 1, left, left * each // WORKER_STEPS)
+        if count and is_apart and is_clean and is_free:
+            space.open_queue(max(RUN_STEPS // each, 1))
+            self.crew = crew.Crew(space.queue[0], self)
+            self.helpers += (self.helper(number + 1, groups) for number in range(count))
+            self.crew.add(self.helpers)
+
+    def helper(self, number: int, groups: Groups) -> Worker:
+        space = workspace.borrow(self.gpu, self.space.program, self.space.shape, number)
+        space.join(self.space)
+        space.run_in_groups(groups)
+        helper = Worker(space, self.debug)
+        helper.crew, helper.is_counting = self.crew, self.is_counting
+        return helper
 
     def watch(self) -> None:
         """Be the watchdog. A very long launch is judged by the blocks run so far."""
         limit = self.gpu.card.watchdog_seconds
-        if limit is None:
+        if limit is None or not self.is_counting:
             return
         done, blocks = int(self.launch["blocks_done"]), int(self.launch["blocks"])
         projection = blocks / done if done and self.counted["steps"] > PROJECT_AFTER_STEPS else 1.0
@@ -92,81 +129,33 @@ class _Run:
             self.card_failed = True
             raise endings.watchdog(self.space, seconds if projection > 1 else None)
 
-    def stray(self) -> None:
-        """An index is out of range. With checks off, the access goes where its address says."""
-        space, launch = self.space, self.launch
-        if self.recorder:
-            self.recorder.stray()
-        if self.gpu.checks:
-            self.read_batch(last=True)
-            self.raise_defect()
-            raise reports.out_of_bounds(space)
-        site, number, offset = (int(launch[name]) for name in ("site", "region", "offset"))
-        size, region = space.program.sites[site].size, space.program.regions[number]
-        if size == 0:  # Making a view touches nothing.
-            return
-        if region.space == layout.GLOBAL:
-            start = self.gpu.memory.place(space.arrays[number].allocation)
-            if found := self.gpu.memory.find(start + offset, size):
-                allocation, at = found
-                launch["answer"] = allocation.data[at:].ctypes.data
-                if space.program.sites[site].kind != layout.LOAD and not allocation.all_written:
-                    allocation.written[
-                        at // allocation.unit : -(-(at + size) // allocation.unit)
-                    ] = 1
-                return
-        else:
-            room = {
-                layout.SHARED: space.shared_stride,
-                layout.LOCAL: space.program.local_bytes,
-                layout.CONSTANT: len(space.constants),
-            }[region.space]
-            if 0 <= offset <= room - size:
-                return
-        self.card_failed = True
-        self.read_batch(last=True)
-        raise reports.illegal_address(space)
-
-    def print(self) -> None:
-        template, codes = self.space.program.sites[self.launch["site"]].payload
-        print(template % struct.unpack_from("=" + codes, self.space.scratch.tobytes()))
-
-    def thread_raised(self) -> None:
-        """On a GPU an exception just ends its thread, unless the kernel has debug=True."""
-        pointer, size = struct.unpack(
-            "Pi", ctypes.string_at(int(self.launch["answer"]), struct.calcsize("Pi"))
-        )
-        kind, args, where = pickle.loads(ctypes.string_at(pointer, size))
-        loud = self.debug or kind is RecursionError
-        if loud or (self.gpu.checks and kind in (IndexError, NameError)):
-            raise reports.raised(self.space, kind, args, where, loud)
-
-    def serve(self) -> None:
-        (self.drain, self.stray, self.print, self.thread_raised)[self.launch["request"]]()
-
-    def run(self) -> None:
-        space = self.space
-        serve, refill = self.serve, space.refill
-        self.launch["service"], space.sanitizer[0]["refill"] = id(serve), id(refill)
+    def run_with_helpers(self) -> None:
+        space, error = self.space, None
         self.consider_lockstep()
-        outcome = scheduler.run_grid(space.launch)
-        concluded = self.read_batch(last=True)
-        space.program.steps_run[space.shape.block] += int(self.counted["steps"])
-        # Skipping a barrier makes races and unwritten reads, so it is the better explanation.
-        if outcome == scheduler.DIVERGED and not concluded:
-            raise endings.divergence(space)
-        if outcome == scheduler.STUCK and not concluded and endings.is_divergent(space):
-            raise endings.divergence(space)
-        self.raise_defect()
-        if outcome == scheduler.STUCK:
-            raise endings.stuck(space)
+        try:
+            self.run()
+        except BaseException as raised:
+            if not self.crew:
+                raise
+            error = raised
+        try:
+            if self.crew:
+                self.crew.finish(self, error, self.show_progress)
+        finally:
+            for helper in self.helpers:
+                self.card_failed |= helper.card_failed
+                space.add_work(helper.space)
+                workspace.give_back(helper.space)
+        space.program.steps_run[space.shape.block] += int(self.launch["steps"])
         self.watch()
 
     def record(self, fault: str | None) -> Launch:
+        if self.repeat.earlier and not self.is_counting:
+            return dataclasses.replace(self.repeat.earlier, fault=fault)
         space, card = self.space, self.gpu.card
         warps = -(-space.shape.block_threads // layout.WARP_SIZE) * space.resident // card.sms
         stopped = card.watchdog_seconds if self.card_failed and fault == "timeout" else None
-        return Launch(
+        record = Launch(
             kernel=space.program.name,
             grid=space.shape.grid,
             block=space.shape.block,
@@ -180,6 +169,9 @@ class _Run:
             tallies=space.tallies.view(np.uint8).copy().view(counters.TALLY),
             scale=int(self.counted["steps"]) / max(int(self.counted["seen_steps"]), 1),
         )
+        if not (fault or self.recorder):
+            self.repeat.remember(record)
+        return record
 
 
 def launch(
@@ -191,11 +183,11 @@ def launch(
     if program.local_bytes > gpu.memory.stack_limit:
         gpu.memory.set_stack_limit(program.local_bytes, f"the local memory of {program.name}")
     with _one_at_a_time:
-        key, space = workspace.borrow(gpu, program, shape)
-        space.bind(gpu, arguments.arrays, arguments.words(program.parameters))
-        run = _Run(space, debug, arguments.tracker)
+        space, words = workspace.borrow(gpu, program, shape), arguments.words(program.parameters)
+        space.bind(gpu, arguments.arrays, words.given)
+        run = _Run(space, words, debug, arguments.tracker)
         try:
-            run.run()
+            run.run_with_helpers()
             return run.record(None)
         except Fault as fault:
             fault.launch = run.record(fault.kind)
@@ -209,4 +201,4 @@ def launch(
             raise interrupt.with_traceback(None) from None
         finally:
             run.progress.close()
-            workspace.give_back(key, space)
+            workspace.give_back(space)

@@ -90,7 +90,8 @@ LAUNCH = record(
     "threads warps slots free_slots thread_indices "
     "slot_count block_threads blocks shared_pool shared_stride shared_marks shared_cells "
     "local_pool local_stride local_bytes usual_detail unwatched "
-    "sample_every next_sample may_sample sampled_warps slot blocks_done at_grid "
+    "queue next_block stop_block last_admitted is_helper slot blocks_done at_grid "
+    "sample_every next_sample sample_room sample_stop sampled_steps sampled_warps "
     # The batch that the readers see.
     "events turns turn_count turn_limit sites site_count"
 )

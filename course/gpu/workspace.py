@@ -1,6 +1,7 @@
 """Lays out the host memory that one launch runs in, for the scheduler and for each reader."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,19 @@ from course.gpu.compiler.lockstep.frames import ALIGNMENT
 from course.gpu.compiler.program import Groups, Program
 from course.gpu.context import VirtualGPU
 from course.gpu.layout import round_up
-from course.gpu.runtime import clock, counters, ordering, sanitizer, scheduler
+from course.gpu.runtime import clock, counters, ordering, sampling, sanitizer, scheduler
 from course.gpu.shapes import Shape, resident_blocks
 
 BATCH_EVENTS, BATCH_TURNS = 1 << 15, 1 << 13
-SAMPLED_BLOCKS = 16
+SAMPLED_BLOCKS, SAMPLED_STEPS = 16, 1 << 17
 # How many events of one lane, between two barriers, the counters have room for.
 SAMPLE_ROOM, EXACT_ROOM = 1 << 9, 1 << 17
 _ARENA_BYTES = 1 << 19
 
 
 @functools.cache
-def _common() -> dict[str, np.ndarray]:
-    """Launches take turns, so they share the buffers that need no clearing."""
+def _common(worker: int) -> dict[str, np.ndarray]:
+    """Launches take turns, so each worker's share the buffers that need no clearing."""
     return {
         # A group may pass the limit by an event for each lane and site.
         "events": np.empty(BATCH_EVENTS + 3 * 32 * layout.MAX_SITES, np.int64),
@@ -36,10 +37,12 @@ def _common() -> dict[str, np.ndarray]:
 class Workspace:
     """A small one lies wholly in its arena, and is used again by putting the arena's bytes back."""
 
+    key: Any  # tells it from all workspaces but those that would do as well
     gpu: VirtualGPU
     arrays: list[DeviceNDArray]
 
-    def __init__(self, gpu: VirtualGPU, program: Program, shape: Shape) -> None:
+    def __init__(self, gpu: VirtualGPU, program: Program, shape: Shape, worker: int) -> None:
+        self._buffers = _common(worker)
         self.gpu, self.card, self.program, self.shape = gpu, gpu.card, program, shape
         self._arena = pages.zeros(_ARENA_BYTES)
         self._base, self._used, self._outside = pages.address(self._arena), 0, list[np.ndarray]()
@@ -67,18 +70,23 @@ class Workspace:
         spaces = sorted({region.space for region in program.regions})
         self._rows = {space: regions.declared_row(self, space).watched(True) for space in spaces}
         self.regions[:] = [self._rows[region.space] for region in program.regions]
+        # No launch runs long enough to tell a larger grid from this.
+        self.queue = self._record(sampling.QUEUE, stop=min(shape.blocks, 1 << 50))
         self.sanitizer = self._sanitizer_state()
         self.counters = self._counters_state()
         self.launch[:] = self._launch_state()
         self.figures = self._record(clock.FIGURES, **vars(gpu.card), resident=self.resident)
         self.reusable, self._fresh = not self._outside, self._arena[: self._used].copy()
 
-    def bind(self, gpu: VirtualGPU, arrays: list[DeviceNDArray], words: np.ndarray) -> None:
-        """Make ready for a launch with these arguments."""
+    def _reset(self, gpu: VirtualGPU, arrays: list[DeviceNDArray], words: Sequence[int]) -> None:
         self._arena[len(self._fresh) : self._used] = 0
         self._used = len(self._fresh)
         self._arena[: self._used] = self._fresh
         self.gpu, self.arrays, self.words[: len(words)] = gpu, arrays, words
+
+    def bind(self, gpu: VirtualGPU, arrays: list[DeviceNDArray], words: Sequence[int]) -> None:
+        """Make ready for a launch with these arguments."""
+        self._reset(gpu, arrays, words)
         watched, footprint = any(row.watch for row in self._rows.values()), 0
         for number, row in regions.argument_rows(self):
             self.regions[number], region = row, self.program.regions[number]
@@ -86,6 +94,32 @@ class Workspace:
             footprint += arrays[number].alloc_size * (region.loaded + region.stored)
         self.launch[0]["unwatched"] = not watched
         self.figures[0]["footprint"] = footprint
+
+    def join(self, first: "Workspace") -> None:
+        """Make ready to take blocks from the queue of a launch whose arrays have no shadow."""
+        self._reset(first.gpu, first.arrays, first.words.tolist())
+        self.regions[: len(self.arrays)] = first.regions[: len(self.arrays)]
+        launch = self.launch[0]
+        launch["queue"], launch["is_helper"] = pages.address(first.queue), True
+        launch["stop_block"], launch["next_sample"] = 0, first.launch[0]["next_sample"]
+
+    def open_queue(self, run: int) -> None:
+        """Leave the blocks not yet started to whoever takes them, `run` at a time."""
+        launch, queue = self.launch[0], self.queue[0]
+        queue["next"] = launch["stop_block"] = launch["next_block"]
+        queue["run"] = run
+
+    def add_work(self, helper: "Workspace") -> None:
+        """Count a helper's blocks as this launch's own."""
+        ours, theirs = self.counters[0], helper.counters[0]
+        ours["steps"] += theirs["steps"]
+        ours["total_path"] += theirs["total_path"]
+        ours["longest_path"] = max(ours["longest_path"], theirs["longest_path"])
+        self.launch[0]["blocks_done"] += helper.launch[0]["blocks_done"]
+
+    def drop_shadow(self, number: int) -> None:
+        row = self.regions[number]
+        row["planes"], row["watch"] = 0, row["watch"] & ~layout.HEARD
 
     def release(self) -> None:
         """Let go of all that belongs to the launch just ended."""
@@ -122,11 +156,11 @@ class Workspace:
 
     def _launch_state(self) -> np.ndarray:
         program, shape, take = self.program, self.shape, self.take
-        events, turns = (pages.address(_common()[name]) for name in ("events", "turns"))
+        events, turns = (pages.address(self._buffers[name]) for name in ("events", "turns"))
         warps = self.slots * -(-shape.block_threads // layout.WARP_SIZE)
         sizes = {f"block_dim_{axis}": size for axis, size in zip("xyz", shape.block, strict=True)}
         sizes |= {f"grid_dim_{axis}": size for axis, size in zip("xyz", shape.grid, strict=True)}
-        blocks = min(shape.blocks, 1 << 50)  # No launch runs long enough to tell the difference.
+        blocks = self.queue[0]["stop"]
         shared = self._rows.get(layout.SHARED, regions.Row(layout.SHARED))
         shared_pool = self.pools[layout.SHARED][0]
         return self._record(
@@ -167,7 +201,9 @@ class Workspace:
             local_bytes=program.local_bytes,
             local_stride=self.local_stride,
             local_pool=self.pools[layout.LOCAL][0],
-            may_sample=True,
+            queue=pages.address(self.queue),
+            stop_block=sampling.NO_BLOCK,
+            sample_room=sampling.NO_BLOCK if self.gpu.counters else SAMPLED_STEPS,
             sample_every=1 if self.gpu.counters else -(-blocks // SAMPLED_BLOCKS),
         )
 
@@ -194,11 +230,13 @@ class Workspace:
             tallies=pages.address(self.tallies),
             lane_room=EXACT_ROOM if exact else SAMPLE_ROOM,
             exact=exact,
-            lanes=self.take(8 * 32 * EXACT_ROOM) if exact else pages.address(_common()["lanes"]),
+            lanes=self.take(8 * 32 * EXACT_ROOM)
+            if exact
+            else pages.address(self._buffers["lanes"]),
             lengths=self.take(8 * 32),
             heads=self.take(8 * 32),
             scratch=self.take(8 * counters.SCRATCH_WORDS),
-            cache=pages.address(_common()["cache"]),
+            cache=pages.address(self._buffers["cache"]),
             block_paths=self.take(8 * self.slots),
             phase_paths=self.take(8 * self.slots),
             phase_leads=self.take(8 * self.slots),
@@ -213,11 +251,11 @@ class Workspace:
 
     @property
     def events(self) -> np.ndarray:
-        return _common()["events"][: (self.launch["cursor"][0] - self.launch["events"][0]) // 8]
+        return self._buffers["events"][: (self.launch["cursor"][0] - self.launch["events"][0]) // 8]
 
     @property
     def turns(self) -> np.ndarray:
-        return _common()["turns"][: self.launch["turn_count"][0]]
+        return self._buffers["turns"][: self.launch["turn_count"][0]]
 
     def run_in_groups(self, groups: Groups) -> None:
         """From now on, let warps that the counters do not sample run in lockstep."""
@@ -232,7 +270,7 @@ _idle: dict[Any, Workspace] = {}
 _KEPT_IDLE = 16
 
 
-def borrow(gpu: VirtualGPU, program: Program, shape: Shape) -> tuple[Any, Workspace]:
+def borrow(gpu: VirtualGPU, program: Program, shape: Shape, worker: int = 0) -> Workspace:
     key = (
         id(program),
         shape.grid,
@@ -241,13 +279,16 @@ def borrow(gpu: VirtualGPU, program: Program, shape: Shape) -> tuple[Any, Worksp
         id(gpu.card),
         gpu.checks,
         gpu.counters,
+        worker,
     )
-    return key, _idle.pop(key, None) or Workspace(gpu, program, shape)
+    space = _idle.pop(key, None) or Workspace(gpu, program, shape, worker)
+    space.key = key
+    return space
 
 
-def give_back(key: Any, space: Workspace) -> None:
+def give_back(space: Workspace) -> None:
     space.release()
     if space.reusable:
-        _idle[key] = space
+        _idle[space.key] = space
         if len(_idle) > _KEPT_IDLE:
             del _idle[next(iter(_idle))]

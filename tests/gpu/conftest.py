@@ -19,7 +19,7 @@ def lockstep(monkeypatch):
 
     def at_once(space, *code):
         ran.append(space.program.name)
-        space.launch["may_sample"] = False
+        space.launch["sample_room"] = 0
         run_in_groups(space, *code)
 
     monkeypatch.setattr(launch, "LOCKSTEP_AFTER_STEPS", 0)

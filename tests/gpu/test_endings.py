@@ -8,7 +8,7 @@ import pytest
 from inline import kernel, verdict, zeros
 
 from course import Fault, cuda, device
-from course.gpu import launch
+from course.gpu import launch, worker
 
 BARRIER = """
     if t == 0:
@@ -53,7 +53,7 @@ def test_a_plain_read_never_sees_the_update(checks, kind):
     ],
 )
 def test_an_endless_kernel_ends(body, kind, monkeypatch):
-    monkeypatch.setattr(launch, "ENDLESS_STEPS", 10**6)
+    monkeypatch.setattr(worker, "ENDLESS_STEPS", 10**6)
     assert verdict(lambda: kernel("a", body)[2, 32](zeros(64))) == kind
 
 
@@ -83,7 +83,7 @@ def test_a_loop_that_gets_somewhere_is_left_alone(body):
 
 @pytest.mark.parametrize("body", ["while True: a[i] += 1", "a[0] = 1"])
 def test_interrupt_stops_a_launch_and_the_next_one_works(body, monkeypatch):
-    monkeypatch.setattr(launch, "ENDLESS_STEPS", 1 << 62)
+    monkeypatch.setattr(worker, "ENDLESS_STEPS", 1 << 62)
     endless, out = kernel("a", body), zeros(1024)
     endless._compile(launch.Arguments(device(), ["a"], (out,)).types)
     kernel("a", "a[i] = i")[1, 1](out)

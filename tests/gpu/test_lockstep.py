@@ -149,7 +149,7 @@ def test_the_clock_does_not_depend_on_how_threads_are_run(monkeypatch):
 
 
 def test_an_endless_group_ends(lockstep, monkeypatch):
-    monkeypatch.setattr("course.gpu.launch.ENDLESS_STEPS", 10**7)
+    monkeypatch.setattr("course.gpu.worker.ENDLESS_STEPS", 10**7)
     assert verdict(lambda: kernel("a", "while i > 40: pass")[2, 32](zeros(1))) == "timeout"
     assert lockstep
 

@@ -155,7 +155,7 @@ def _differs(builder: Any, old: ir.Value, new: ir.Value, size: int) -> ir.Value:
 
 @dataclass(frozen=True)
 class _Touch:
-    """One access. It gives the element's old value, after storing `new(old)` if there is a `new`."""
+    """One access. It gives the element's old value, and stores `new(old)` if there is a `new`."""
 
     emitter: Emitter
     view: View
@@ -267,6 +267,9 @@ def _access(emitter: Emitter, view: View, kind: int, *change: Any) -> ir.Value:
         site.addressing = AXIS_INSTRUCTIONS * len(view.bounds)
     piece = math.gcd(view.itemsize, grain(numpy_dtype(view.dtype)))
     emitter.unit.aliases.access(emitter.subject, kind, piece)
+    emitter.unit.steering.decides(emitter.sources[:2] if kind >= layout.ATOMIC else emitter.placing)
+    if kind != layout.STORE:
+        emitter.unit.steering.load(emitter.subject, emitter.target)
     return _perform(emitter, view, kind, number, *change)
 
 

@@ -17,6 +17,7 @@ from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.costs import Cost
 from course.gpu.compiler.native import I8, I32, I64, POINTER, emit_python_call
 from course.gpu.compiler.program import Program, Region, Site
+from course.gpu.compiler.steering import Steering
 from course.gpu.compiler.types import refuse
 from course.gpu.errors import Line
 
@@ -73,6 +74,7 @@ class Unit:
     module: ir.Module
     debug: bool
     aliases: Aliases = field(default_factory=Aliases)
+    steering: Steering = field(default_factory=Steering)
     libraries: list[Any] = field(default_factory=list)
     declared: dict[Any, int] = field(default_factory=dict)
     in_constant_bank: list[Any] = field(default_factory=list)
@@ -143,6 +145,7 @@ class Emitter:
         self.target: Any = None  # the variable that it assigns
         self.statement: Any = None
         self.sources: list[Any] = []  # the variables that it reads
+        self.placing: list[Any] = []  # those that can decide where its accesses go
         self.cost = Cost()
         self.lowering: Any = None
 

@@ -126,7 +126,8 @@ class DeviceFunction(Operation):
         if fixed is not None:
             rest = emitter.context.make_tuple(emitter.builder, typed.parameters[-1], args[fixed:])
             args, gathered = (*args[:fixed], rest), object()
-            emitter.unit.aliases.flow(emitter.sources[fixed:], gathered)
+            for flows in (emitter.unit.aliases, emitter.unit.steering):
+                flows.flow(emitter.sources[fixed:], gathered)
             emitter.sources[fixed:] = [gathered]
         if not self._recursive:
             return lowering.emit_device_call(emitter, typed, args)

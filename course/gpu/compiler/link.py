@@ -33,6 +33,8 @@ def link(typed: Any, debug: bool) -> Program:
     unit = Unit(program, machine.new_module(), debug)
     emit_step(unit, emit_thread(unit, typed))
     unit.aliases.settle(program.regions)
+    unit.steering.settle(unit.aliases, program.regions)
+    program.is_steered = any(region.steers for region in program.regions)
     banked = {n for variable in unit.in_constant_bank for n in unit.aliases.regions(variable)}
     program.declared_constant_bytes = sum(program.regions[number].size for number in banked)
     engine = machine.load(machine.assemble(unit.module, unit.libraries))

@@ -155,6 +155,7 @@ class FunctionLowering(lowering.Lower):
         emitter, sites = self.emitter, self.unit.program.sites
         self._locate(inst.loc)
         self._follow_arrays(inst)
+        self._follow_values(inst)
         if isinstance(inst, ir.Assign) and isinstance(inst.value, ir.Expr):
             signature = self.fndesc.calltypes.get(inst.value)
             emitter.cost.add_expression(inst.value, self.fndesc.typemap, signature)
@@ -203,6 +204,23 @@ class FunctionLowering(lowering.Lower):
             sources = [self.variable(f"#{inst.value.index}")] if is_argument else emitter.sources
             self.unit.aliases.flow(sources, emitter.target)
             emitter.target_name = self._name_given(inst.target.name)
+
+    def _follow_values(self, inst: Any) -> None:
+        emitter, steering = self.emitter, self.unit.steering
+        value = getattr(inst, "value", None)
+        emitter.placing = read = [self.variable(name) for name in loops.reads(inst)]
+        if isinstance(inst, ir.Assign):
+            given = [self.variable(f"#{value.index}")] if isinstance(value, ir.Arg) else read
+            steering.flow(given, emitter.target)
+        elif isinstance(inst, ir.Return):
+            steering.flow(read, self.variable("return"))
+        elif isinstance(value, ir.Var) and not holds_memory(self.typeof(value.name)):  # a store
+            names = [variable.name for variable in inst.list_vars()]
+            names.remove(value.name)
+            emitter.placing = list(map(self.variable, names))
+        # An index into a tuple may end the thread.
+        if isinstance(inst, ir.Branch) or getattr(value, "op", "") == "getitem":
+            steering.decides(read)
 
     def _array_name(self, variable: str) -> str:
         """The student's name for an array, looking back through temporaries."""
@@ -279,7 +297,11 @@ def emit_call(emitter: Emitter, typed: Any, args: Any) -> tuple[Any, Any]:
         callee = FunctionLowering(emitter.unit, typed, emitter if emitter.statement else None)
     for index, source in enumerate(emitter.sources):
         emitter.unit.aliases.flow([source], callee.variable(f"#{index}"))
-    emitter.unit.aliases.flow([callee.variable("return")], emitter.target)
+    for index in range(len(args)):  # The engine's own functions may take arguments in any order.
+        given = emitter.placing if callee.in_library else emitter.sources[index : index + 1]
+        emitter.unit.steering.flow(given, callee.variable(f"#{index}"))
+    for flows in (emitter.unit.aliases, emitter.unit.steering):
+        flows.flow([callee.variable("return")], emitter.target)
     slot, state = callee.function.args[:2]
     result = cgutils.alloca_once(builder, slot.type.pointee)
     packed = convention._get_arg_packer(typed.parameters).as_arguments(builder, args)

@@ -59,7 +59,7 @@ outlined: Any = numba.njit(**_PART)
 
 def entry_point(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, once for each installation."""
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _RuntimeCache(function)
     return dispatcher
 
@@ -111,6 +111,17 @@ def clear(typing: Any, base: Any, size: Any) -> Any:
 
 
 @intrinsic
+def fetch_add(typing: Any, address: Any, amount: Any) -> Any:
+    """Add to a word that other cores add to as well, and give what it held."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = builder.inttoptr(args[0], I64.as_pointer())
+        return builder.atomic_rmw("add", word, args[1], "monotonic")
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
 def lowest_bit(typing: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.false_bit)
@@ -136,14 +147,17 @@ def call_step(typing: Any, function: Any, launch: Any, frame: Any, fresh: Any) -
 def emit_python_call(builder: ir.IRBuilder, callable_id: ir.Value) -> ir.Value:
     """Call a Python object with no arguments, and tell whether it raised.
 
-    Running Python code is also what delivers Interrupt and lets other threads have the GIL.
+    Compiled code runs without the GIL. Running Python code is also what delivers Interrupt.
     """
-    call, release = (
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [POINTER]), name)
-        for result, name in ((POINTER, "PyObject_CallNoArgs"), (ir.VoidType(), "Py_DecRef"))
-    )
-    result = builder.call(call, [builder.inttoptr(callable_id, POINTER)])
-    builder.call(release, [result])
+
+    def call(name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
+        kind = ir.FunctionType(result, [arg.type for arg in args])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    held = call("PyGILState_Ensure", I32)
+    result = call("PyObject_CallNoArgs", POINTER, builder.inttoptr(callable_id, POINTER))
+    call("Py_DecRef", ir.VoidType(), result)
+    call("PyGILState_Release", ir.VoidType(), held)
     return cgutils.is_null(builder, result)
 
 

@@ -42,7 +42,9 @@ class Region:
     grain: int = 16  # bytes that the kernel always accesses together
     loaded: bool = False
     stored: bool = False
+    read: bool = False  # by loads or by atomics
     plain: bool = False  # accessed other than by atomics
+    steers: bool = False  # what it holds can decide a branch or an address
 
     @property
     def unit(self) -> int:
@@ -61,12 +63,13 @@ class Code:
     frame_bytes: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Groups:
     """A kernel compiled for one shape of block, to run `width` threads at once."""
 
     code: Code
     width: int
+    owners: Any  # of the grid, the argument words and the allocations; see `lockstep.ownership`
 
 
 @dataclass
@@ -90,6 +93,8 @@ class Program:
     site_table: Any = None
     kinds: frozenset[int] = frozenset()
     syncs_warps: bool = False
+    is_steered: bool = False  # by any region
+    has_strayed: bool = False  # out of bounds, with checks off
     # For each shape of block: the steps of all its launches, and the code for its groups.
     steps_run: Counter[Any] = field(default_factory=Counter)
     lockstep: dict[Any, Groups | None] = field(default_factory=dict)

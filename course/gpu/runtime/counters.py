@@ -26,8 +26,7 @@ COUNTERS = record(
     "turn_steps block_paths phase_paths phase_leads longest_path total_path "
     "sampled_blocks atomic_lines atomic_spread"
 )
-# A sample takes this many steps, and then one in 128. Of each block, so many events are replayed.
-SAMPLED_STEPS, REPLAYED_EVENTS = 1 << 17, 1 << 14
+REPLAYED_EVENTS = 1 << 14  # of each sampled block
 LEAST_EXECUTIONS = 40  # Each site is replayed this often, even beyond that.
 CACHE_SECTORS = 8192
 SCRATCH_WORDS = 256
@@ -241,7 +240,7 @@ def read_batch(launches: Any, states: Any, last: bool) -> None:
             if turn.detailed:
                 steps = put_aside(launch, state, turn, turn_end(launch, number))
             else:
-                steps = turn_steps(launch, number) + (turn.kind == layout.RUN)
+                steps = turn_steps(launch, number)
             state.steps += steps
             state.idle_steps += steps + 3
             state.turn_steps = steps + (state.turn_steps if turn.kind == layout.RESUME else 0)
@@ -271,6 +270,5 @@ def read_batch(launches: Any, states: Any, last: bool) -> None:
             end_phase(state, turn.slot)
             if turn.kind == layout.BLOCK_END:
                 state.idle_steps = 0
-    launch.may_sample = state.exact or state.seen_steps < SAMPLED_STEPS + (state.steps >> 7)
     if last:
         replay(launch, state)

@@ -22,6 +22,7 @@ from course.gpu.compiler.native import (
     words,
 )
 from course.gpu.layout import INDEX, THREAD, TURN, record
+from course.gpu.runtime.sampling import NO_BLOCK, has_room, is_candidate, next_block
 
 # A slot starts with its block's INDEX. `waiting` counts the threads at the block's barrier, and
 # `outcome` is the last barrier's `votes`. A `straight` block is all groups, still together.
@@ -103,18 +104,9 @@ def start_batch(launches: Any) -> None:
         turn.kind = max(last.kind, layout.RESUME)
         turn.cursor, turn.steps, turn.path = launch.events, launch.steps, 0
         # The sample needs all lanes of a warp alike, so only a lone thread can leave it midway.
-        turn.detailed = last.detailed and (launch.may_sample or launch.block_threads > 1)
+        stays = launch.steps < launch.sample_stop or launch.block_threads > 1
+        turn.detailed = last.detailed and stays
         set_detail(launch, turn.detailed)
-
-
-@inlined
-def is_sampled(launch: Any, block: int) -> bool:
-    """One block from each run of `sample_every`, scattered so as not to follow a grid's edge."""
-    if block != launch.next_sample:
-        return False
-    run = block // launch.sample_every + 1
-    launch.next_sample = run * launch.sample_every + (run * 2654435761 >> 7) % launch.sample_every
-    return True
 
 
 @inlined
@@ -134,7 +126,8 @@ def admit(launch: Any, slot: int, number: int) -> None:
         plane, block.x = divmod(number, launch.grid_dim_x)
         block.z, block.y = divmod(plane, launch.grid_dim_y)
     block.linear, block.live = number, launch.block_threads
-    block.detailed = is_sampled(launch, number) and launch.may_sample
+    launch.last_admitted = number
+    block.detailed = is_candidate(launch, number) and has_room(launch, number * warp_count(launch))
     block.waiting = block.mixed = block.votes = 0
     block.ready = (1 << warp_count(launch)) - 1
     set_detail(launch, block.detailed)
@@ -234,6 +227,7 @@ def run_lanes(launch: Any, slot: int, index: int, lanes: int) -> bool:
         launch.thread = address_of(thread)
         if not in_groups:
             log(launch, layout.RUN, slot, block.linear, number)
+            launch.steps += 1  # To start or to be resumed is a step too.
             launch.thread_index = address_of(at(launch.thread_indices, number, INDEX))
             launch.local = local_place(launch, slot, number)
             frame = launch.frames + seat * launch.frame_bytes
@@ -328,13 +322,16 @@ def run_block(launch: Any, slot: int) -> int:
             warp = warp_at(launch, slot, index)
             lanes, warp.ready = warp.ready, 0
             if warp.fresh:
-                warp.detailed = block.detailed and launch.may_sample
+                before = block.linear * warp_count(launch)
+                warp.detailed = block.detailed and has_room(launch, before)
                 launch.sampled_warps += warp.detailed
                 warp.in_groups = launch.group_step != 0 and not warp.detailed
             set_detail(launch, warp.detailed)
+            steps = launch.steps
             while lanes:
                 progressed |= run_lanes(launch, slot, index, lanes)
                 lanes = release_warp(launch, slot, index) if warp.at_warp else 0
+            launch.sampled_steps += (launch.steps - steps) * warp.detailed
             block.ready |= (warp.ready != 0) << index
         block.straight = 0
         if block.live == 0:
@@ -368,8 +365,8 @@ def run_grid(launches: Any) -> int:
         index.x, index.linear = number - row * launch.block_dim_x, number
         index.y, index.z = row % launch.block_dim_y, row // launch.block_dim_y
     free = words(launch.free_slots)
-    admitted = slots = free_count = 0
-    while launch.blocks_done < launch.blocks:
+    number = slots = free_count = 0
+    while number != NO_BLOCK or free_count < slots:
         progressed, revisited, earlier = 0, 0, slots
         while True:
             if revisited < earlier:
@@ -377,15 +374,17 @@ def run_grid(launches: Any) -> int:
                 revisited += 1
                 if not at(launch.slots, slot, SLOT).ready:
                     continue
-            elif admitted < launch.blocks and (free_count or slots < launch.slot_count):
+            elif number != NO_BLOCK and (free_count or slots < launch.slot_count):
+                number = next_block(launch)
+                if number == NO_BLOCK:
+                    break
                 if free_count:
                     free_count -= 1
                     slot = free[free_count]
                 else:
                     slot = slots
                     slots += 1
-                admit(launch, slot, admitted)
-                admitted += 1
+                admit(launch, slot, number)
             else:
                 break
             outcome = run_block(launch, slot)
@@ -397,6 +396,6 @@ def run_grid(launches: Any) -> int:
                 free_count += 1
         if launch.at_grid == launch.blocks * launch.block_threads:
             release_grid(launch, slots)
-        elif not progressed:
+        elif not progressed and free_count < slots:
             return STUCK
     return DONE

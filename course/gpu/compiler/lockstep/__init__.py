@@ -5,15 +5,18 @@
 emits the vector form. A kernel that any of them cannot take goes on running thread by thread.
 """
 
+import functools
 import math
+from typing import Any
 
 from course.gpu import layout
 from course.gpu.compiler import kernels, machine
-from course.gpu.compiler.lockstep import listing, outline
+from course.gpu.compiler.lockstep import listing, outline, ownership
 from course.gpu.compiler.lockstep.hooks import Hooks
 from course.gpu.compiler.lockstep.lanes import GroupUnit
 from course.gpu.compiler.lockstep.listing import NotLockstep
 from course.gpu.compiler.lockstep.phases import quiet_sites
+from course.gpu.compiler.lockstep.values import Values
 from course.gpu.compiler.lockstep.variation import Grouping, Variation
 from course.gpu.compiler.lockstep.widen import Widener
 from course.gpu.compiler.program import Code, Groups, Program
@@ -46,9 +49,13 @@ def _compile(program: Program, block: tuple[int, int, int]) -> Groups:
     module = machine.assemble(wide.module)
     outline.lend_globals(scalar, module)
     engine = machine.load(module)
-    return Groups(
-        Code(engine, engine.get_function_address("group"), widener.frame.size), grouping.width
-    )
+
+    @functools.lru_cache(maxsize=16)
+    def owners(grid: Any, words: Any, allocations: Any) -> Any:
+        return ownership.owners(function, hooks, Values(function, grid, block, words), allocations)
+
+    code = Code(engine, engine.get_function_address("group"), widener.frame.size)
+    return Groups(code, grouping.width, owners)
 
 
 def compile_for(program: Program, block: tuple[int, int, int]) -> Groups | None:
