@@ -1,6 +1,5 @@
 """Runs one launch on a virtual card, by the fastest means that cannot change its outcome."""
 
-import dataclasses
 import threading
 
 import numpy as np
@@ -151,7 +150,7 @@ class _Run(Worker):
 
     def record(self, fault: str | None) -> Launch:
         if self.repeat.earlier and not self.is_counting:
-            return dataclasses.replace(self.repeat.earlier, fault=fault)
+            return self.repeat.earlier.again(fault)
         space, card = self.space, self.gpu.card
         warps = -(-space.shape.block_threads // layout.WARP_SIZE) * space.resident // card.sms
         stopped = card.watchdog_seconds if self.card_failed and fault == "timeout" else None

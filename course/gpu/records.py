@@ -74,6 +74,12 @@ class Launch:
     tallies: np.ndarray
     scale: float  # from the sampled blocks to all of them
 
+    def again(self, fault: str | None) -> "Launch":
+        """The record of another launch that took the same steps."""
+        other = object.__new__(Launch)
+        vars(other).update(vars(self), fault=fault)
+        return other
+
     @property
     def threads(self) -> int:
         return math.prod(self.grid) * math.prod(self.block)

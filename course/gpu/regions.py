@@ -29,9 +29,9 @@ class Row(NamedTuple):
     settled: int = 0
     watch: int = 0
 
-    def watched(self, checks: bool) -> "Row":
-        marked = (layout.MARKED | layout.VERIFIED * checks) * bool(self.marks)
-        return self._replace(watch=marked | layout.HEARD * bool(self.planes))
+
+def _watch(marks: int, planes: int, checks: bool) -> int:
+    return (layout.MARKED | layout.VERIFIED * checks) * bool(marks) | layout.HEARD * bool(planes)
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,10 @@ def argument_rows(space: "Workspace") -> Iterator[tuple[int, Row]]:
             marks = pages.address(allocation.written) - (allocation.base >> shift)
         # Atomics alone cannot race, though with fences they order other accesses.
         can_race = space.can_race and stored and (plain or space.has_fences)
-        rest = _shadow(space, start, stop, shift) if can_race else ()
-        row = Row(layout.GLOBAL, 0, shift, marks, *rest).watched(space.gpu.checks)
+        rest = _shadow(space, start, stop, shift) if can_race else (0, 0, 0, 0)
+        row = Row(
+            layout.GLOBAL, 0, shift, marks, *rest, 0, _watch(marks, rest[0], space.gpu.checks)
+        )
         for number in numbers:
             yield number, row
 
@@ -99,8 +101,9 @@ def declared_row(space: "Workspace", kind: int) -> Row:
     shift, (pool, size) = space.program.unit_of(kind).bit_length() - 1, space.pools[kind]
     marks = space.take(size >> shift) - (pool >> shift)
     if kind == layout.LOCAL or not space.can_race:
-        return Row(kind, space.shared_stride, shift, marks)
-    row = Row(kind, space.shared_stride, shift, marks, *_shadow(space, 0, size, shift))
+        return Row(kind, space.shared_stride, shift, marks, watch=_watch(marks, 0, True))
+    rest = _shadow(space, 0, size, shift)
+    row = Row(kind, space.shared_stride, shift, marks, *rest, 0, _watch(marks, rest[0], True))
     # With barriers alone to order them, two readers of a cell stand for all others.
     simple = not (space.has_fences or space.program.syncs_warps)
     return row._replace(settled=space.take(8 * size >> shift)) if simple else row

@@ -29,6 +29,8 @@ class Shape:
 
 
 def as_dim(given: Any, name: str) -> Dim:
+    if type(given) is int:
+        return given, 1, 1
     axes = list(given) if isinstance(given, (tuple, list)) else [given]
     if not all(type(axis) is int or isinstance(axis, numbers.Integral) for axis in axes):
         advice = "`/` and np.ceil give floats. Round up with (n + threads - 1) // threads."

@@ -68,7 +68,7 @@ class Workspace:
         self.launch = self._at(head, layout.LAUNCH, 1)
         self.regions = self._at(head + layout.LAUNCH.itemsize, layout.REGION, len(program.regions))
         spaces = sorted({region.space for region in program.regions})
-        self._rows = {space: regions.declared_row(self, space).watched(True) for space in spaces}
+        self._rows = {space: regions.declared_row(self, space) for space in spaces}
         self.regions[:] = [self._rows[region.space] for region in program.regions]
         # No launch runs long enough to tell a larger grid from this.
         self.queue = self._record(sampling.QUEUE, stop=min(shape.blocks, 1 << 50))

@@ -83,7 +83,7 @@ def pack(emitter: Emitter, kind: Any, view: View) -> ir.Value:
 def step_into(emitter: Emitter, view: View, axis: int, index: ir.Value, signed: bool) -> View:
     """Take one axis away by indexing it. A negative index wraps once."""
     builder = emitter.builder
-    index = builder.freeze(index)
+    index = emitter.settled(index)
     if not signed:  # An unsigned index too large for int64 must not look like a negative one.
         index = builder.select(builder.icmp_signed("<", index, I64(0)), I64((1 << 63) - 1), index)
     emitter.cost.add_arithmetic(types.int64, 1)

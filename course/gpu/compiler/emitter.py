@@ -204,6 +204,10 @@ class Emitter:
             found = builder.or_(found, self.detail())
         return cgutils.is_not_null(builder, self._unless_bare(found))
 
+    def settled(self, index: ir.Value) -> ir.Value:
+        """Some one value, even if LLVM takes it to be undefined, so that its check stays."""
+        return self.builder.freeze(index)
+
     def address(self, base: ir.Value, offset: ir.Value) -> ir.Value:
         return self.builder.add(base, offset)
 

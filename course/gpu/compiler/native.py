@@ -121,6 +121,17 @@ def fetch_add(typing: Any, address: Any, amount: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, POINTER), I32(0), I32(3), I32(1)])
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    return types.none(types.int64), lambda context, builder, _, args: emit_prefetch(builder, *args)
+
+
 @intrinsic
 def lowest_bit(typing: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

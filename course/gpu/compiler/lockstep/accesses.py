@@ -172,7 +172,11 @@ class _Access:
         new = self.stored and lanes.vector(self.stored)
         with builder.if_then(self.watch(self.bits | layout.HEARD)):
             if not heard:
-                self.require(builder.not_(self.watch(layout.HEARD)))
+                with builder.if_then(self.watch(layout.HEARD)):
+                    load(
+                        self.kind, address
+                    )  # Lane by lane, each miss of the cache would come alone.
+                    builder.branch(self.otherwise)
             with builder.if_then(self.watch(self.bits)):
                 self.require(marks.fit())
                 if new:
@@ -197,6 +201,8 @@ def emit_access(
     action, builder, emitter = hooks.actions[call.detail], lanes.builder, lanes.emitter
     result, given = None if action.kind == layout.STORE else action.result, hooks.access(call)
     region, site, order = given and hooks.region(given), given and given.site.number, None
+    for at in range(5, 5 + action.axes):
+        args[at] = Spread(emitter.settled(args[at].value), args[at].stride)
     if region and hooks.is_local(call):
         if size_of(action.result) != region.unit:
             raise NotLockstep("a local array is accessed in pieces of several sizes")

@@ -12,7 +12,7 @@ from course.gpu import layout
 from course.gpu.compiler import machine
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.emitter import Emitter, Unit
-from course.gpu.compiler.native import I8, I32, I64, POINTER
+from course.gpu.compiler.native import I8, I32, I64, POINTER, emit_prefetch
 
 BIT = ir.IntType(1)
 _CACHE_LINE, _GROUPS_AHEAD = 64, 4
@@ -207,8 +207,9 @@ class Lanes:
         """Ask for what later groups are likely to want. The host's own guesses come too late."""
         span = size * self.width
         for offset in range(0, span, _CACHE_LINE):
-            ahead = self._place(self.builder.add(address, I64(_GROUPS_AHEAD * span + offset)))
-            self.builder.intrinsic("llvm.prefetch.p0", ir.VoidType(), ahead, I32(0), I32(3), I32(1))
+            emit_prefetch(
+                self.builder, self.builder.add(address, I64(_GROUPS_AHEAD * span + offset))
+            )
 
     def _cell(self, kind: Any) -> Any:
         """Room for a vector in memory, where single lanes are cheap to reach."""

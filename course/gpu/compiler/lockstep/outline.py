@@ -64,6 +64,9 @@ class _Outliner(Emitter):
             I64(0) if size == 1 else self._below(size, self._hook(f"thread.{axis}", I64, pure=True))
         )
 
+    def settled(self, index: ir.Value) -> ir.Value:
+        return index  # The vector form does that. Here it would hide how indices are made.
+
     def perform(self, action: Action, values: list[ir.Value]) -> Any:
         hooks = self.unit.hooks
         alike = (name for name, other in hooks.items() if other.key == action.key)

@@ -7,6 +7,7 @@ from typing import Any
 from numba.core import ir, types
 
 from course.gpu.compiler.native import I64
+from course.gpu.compiler.operations.elementary import FUNCTIONS
 
 
 def _power(lower: Any, expr: ir.Expr, base: Any, exponent: Any) -> Any:
@@ -38,6 +39,8 @@ def _own_form(lower: Any, expr: ir.Expr) -> tuple[Callable[..., Any], list[ir.Va
         return None
     if expr.op == "call" and not (expr.kws or expr.vararg):
         key = getattr(lower.typeof(expr.func.name), "typing_key", None)
+        if key in FUNCTIONS and signature.args == (types.float32,):
+            return lambda lower, _, x: FUNCTIONS[key](lower.builder, x), expr.args
         emit = _to_integer if key is int else _round if key is round else None
         return emit and (emit, expr.args)
     if expr.op in ("binop", "inplace_binop") and expr.fn in (operator.pow, operator.ipow):
