@@ -97,7 +97,9 @@ class _Run(Worker):
             if owners.get(allocation) == Owner.THREAD:
                 space.drop_shadow(number)
         is_apart = Owner.ANYONE not in owners.values() and not program.has_strayed
-        is_clean = not (space.regions["planes"][: len(space.arrays)].any())
+        # Any later block might explain an unwritten read of an array that has a shadow.
+        rows = zip(space.regions[: len(space.arrays)], program.regions, strict=False)
+        is_clean = not any(row["planes"] and row["marks"] and region.read for row, region in rows)
         is_clean &= not space.sanitizer[0]["defect"] and self.launch["blocks_done"] >= started - 1
         # A watchdog needs the whole launch's time as it goes, and a grid sync all of its blocks.
         is_free = not (self.gpu.card.watchdog_seconds or layout.GRID_WAIT in program.kinds)
@@ -105,12 +107,12 @@ class _Run(Worker):
         if count and is_apart and is_clean and is_free:
             space.open_queue(max(RUN_STEPS // each, 1))
             self.crew = crew.Crew(space.queue[0], self)
-            self.helpers += (self.helper(number + 1, groups) for number in range(count))
+            self.helpers += (self.helper(number + 1, count, groups) for number in range(count))
             self.crew.add(self.helpers)
 
-    def helper(self, number: int, groups: Groups) -> Worker:
+    def helper(self, number: int, count: int, groups: Groups) -> Worker:
         space = workspace.borrow(self.gpu, self.space.program, self.space.shape, number)
-        space.join(self.space)
+        space.join(self.space, count)
         space.run_in_groups(groups)
         helper = Worker(space, self.debug)
         helper.crew, helper.is_counting = self.crew, self.is_counting

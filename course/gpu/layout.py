@@ -34,6 +34,7 @@ REGION_SHIFT, SITE_SHIFT, FLAG_SHIFT = 38, 48, 62
 MAX_REGIONS = 1 << (SITE_SHIFT - REGION_SHIFT)
 MAX_SITES = 1 << (FLAG_SHIFT - SITE_SHIFT)
 OFFSET_MASK = (1 << REGION_SHIFT) - 1
+GROUP_EVENT_BYTES = 24
 
 # What happens at a site. The accesses come first, then what the sanitizer also reads.
 LOAD, STORE, ATOMIC, EXCHANGE, FENCE, BLOCK_FENCE = range(6)

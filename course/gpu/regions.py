@@ -60,13 +60,28 @@ def placed(space: "Workspace", number: int) -> Placed:
     )
 
 
+def _planes(space: "Workspace", size: int, copies: int = 1) -> tuple[int, int]:
+    """A Row's `planes` and `used`."""
+    allocate = pages.dense if size * copies <= _DENSE_PLANE_BYTES else pages.zeros
+    used = space.take(64 + shadow.PLANES * size, allocate)
+    return used + 64, used
+
+
+def own_shadows(space: "Workspace", copies: int) -> None:
+    """Give a helper empty shadows, in place of those that its rows were copied with."""
+    own: dict[int, tuple[int, int]] = {}
+    for row in space.regions[: len(space.arrays)]:
+        if theirs := int(row["planes"]):
+            own[theirs] = own.get(theirs) or _planes(space, int(row["plane_bytes"]), copies)
+            row["planes"], row["used"] = own[theirs]
+
+
 def _shadow(space: "Workspace", start: int, stop: int, shift: int) -> tuple[int, int, int, int]:
     """The last fields of a Row, for these bytes. Runs begin on aligned cells, as warps do."""
     first = (start >> shift) // shadow.RUN_CELLS * shadow.RUN_CELLS
     size = (((stop >> shift) - first) // shadow.RUN_CELLS + 1) * shadow.RUN.itemsize
-    allocate = pages.dense if size <= _DENSE_PLANE_BYTES else pages.zeros
-    used = space.take(64 + shadow.PLANES * size, allocate)
-    return used + 64, size, first, used
+    planes, used = _planes(space, size)
+    return planes, size, first, used
 
 
 def argument_rows(space: "Workspace") -> Iterator[tuple[int, Row]]:

@@ -95,10 +95,11 @@ class Workspace:
         self.launch[0]["unwatched"] = not watched
         self.figures[0]["footprint"] = footprint
 
-    def join(self, first: "Workspace") -> None:
-        """Make ready to take blocks from the queue of a launch whose arrays have no shadow."""
+    def join(self, first: "Workspace", helpers: int) -> None:
+        """Make ready to take blocks from the queue of a launch. No two blocks share a cell."""
         self._reset(first.gpu, first.arrays, first.words.tolist())
         self.regions[: len(self.arrays)] = first.regions[: len(self.arrays)]
+        regions.own_shadows(self, helpers)
         launch = self.launch[0]
         launch["queue"], launch["is_helper"] = pages.address(first.queue), True
         launch["stop_block"], launch["next_sample"] = 0, first.launch[0]["next_sample"]

@@ -6,13 +6,26 @@ It never finds a defect. Whatever it is unsure of, the sanitizer reads lane by l
 from typing import Any
 
 from course.gpu import layout
-from course.gpu.compiler.native import at, bit_count, inlined, outlined, words
-from course.gpu.layout import REGION, SITE
+from course.gpu.compiler.native import address_of, at, inlined, outlined, prefetch, words
+from course.gpu.layout import GROUP_EVENT_BYTES, REGION, SITE
 from course.gpu.runtime import ordering
 from course.gpu.runtime.ordering import stamp_thread
-from course.gpu.runtime.shadow import LISTED, PLANES, READER, RUN, TWIN, WRITER, along, note_run
+from course.gpu.runtime.shadow import (
+    LISTED,
+    PLANES,
+    READER,
+    RUN,
+    TWIN,
+    WRITER,
+    along,
+    note,
+    note_run,
+    recall,
+    word_of,
+)
 
 NEXT_THREAD = 1 << ordering.SITE_BITS
+LOOKAHEAD = 16 * GROUP_EVENT_BYTES
 
 
 @inlined
@@ -73,11 +86,11 @@ def note_all(state: Any, region: Any, kind: int, stamp: int, cell: int, count: i
 
 
 @inlined
-def settles(launch: Any, state: Any, event: int, lanes: int, stride: int) -> bool:
-    """`event` is that of the running thread, which is the first of `lanes`."""
+def settles(launch: Any, state: Any, event: int, count: int, stride: int) -> bool:
+    """`event` is that of the running thread, which is the first of `count`."""
     number = event >> layout.SITE_SHIFT & layout.MAX_SITES - 1
     site = at(launch.sites, number, SITE)
-    if site.kind > layout.STORE or lanes & lanes + 1:
+    if site.kind > layout.STORE:
         return False
     region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
     if site.size != stride or stride != 1 << region.shift:
@@ -87,4 +100,39 @@ def settles(launch: Any, state: Any, event: int, lanes: int, stride: int) -> boo
     cell = (event & layout.OFFSET_MASK) + state.slot * region.stride >> region.shift
     ordering.restamp(state)
     stamp, first = state.stamp | number, cell - region.first_cell
-    return note_all(state, region, site.kind, stamp, first, bit_count(lanes))
+    return note_all(state, region, site.kind, stamp, first, count)
+
+
+@inlined
+def claim_cells(launch: Any, state: Any, start: int, stop: int) -> int:
+    """Settle single lanes' stores from one site, as long as each is the first access to its cell.
+
+    Gives the position of the first event that is anything else.
+    """
+    if words(start)[1] & 0xFFFFFFFF != 1:
+        return start
+    label = words(start)[0] & ~layout.OFFSET_MASK
+    number = label >> layout.SITE_SHIFT
+    site = at(launch.sites, number, SITE)
+    region = at(launch.regions, label >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
+    if site.kind != layout.STORE or region.space != layout.GLOBAL or not region.planes:
+        return start
+    if state.threads or words(region.used)[0] != 1 << WRITER or site.size != 1 << region.shift:
+        return start
+    plane, shift, first_cell = region.planes, region.shift, region.first_cell
+    state.thread = 0
+    ordering.restamp(state)
+    while start < stop and words(start)[0] & ~layout.OFFSET_MASK == label:
+        cell = (words(start)[0] - label >> shift) - first_cell
+        if words(start)[1] & 0xFFFFFFFF != 1 or recall(plane, cell):
+            break
+        # Scattered cells miss the cache, so fetch later ones' runs, and then what those list.
+        if start + 2 * LOOKAHEAD < stop:
+            sooner, later = words(start + LOOKAHEAD)[0], words(start + 2 * LOOKAHEAD)[0]
+            prefetch(address_of(at(plane, (later - label >> shift) - first_cell >> 4, RUN)))
+            if sooner & ~layout.OFFSET_MASK == label:
+                prefetch(word_of(plane, (sooner - label >> shift) - first_cell))
+        stamp = state.stamp + (words(start)[2] & 1023) * NEXT_THREAD | number
+        note(state, plane, cell, stamp, True)
+        start += GROUP_EVENT_BYTES
+    return start

@@ -11,30 +11,19 @@ from typing import Any
 
 from course.gpu import layout
 from course.gpu.compiler.native import (
-    address_of,
     at,
+    bit_count,
     entry_point,
     inlined,
     lowest_bit,
     outlined,
-    prefetch,
     words,
 )
-from course.gpu.layout import REGION, SITE, TURN, record
+from course.gpu.layout import GROUP_EVENT_BYTES, REGION, SITE, TURN, record
 from course.gpu.runtime import in_bulk, ordering
 from course.gpu.runtime.ordering import ordered, ordered_by_barrier, stamp_thread
 from course.gpu.runtime.scheduler import turn_end
-from course.gpu.runtime.shadow import (
-    FIRST_TWIN,
-    LISTED,
-    READER,
-    RUN,
-    TWIN,
-    UPDATER,
-    WRITER,
-    note,
-    recall,
-)
+from course.gpu.runtime.shadow import FIRST_TWIN, READER, TWIN, UPDATER, WRITER, note, recall
 
 SANITIZER = record(
     "slot thread first barrier stamp "  # the running thread
@@ -43,7 +32,6 @@ SANITIZER = record(
     "defect event culprit other mark defect_slot"  # the first defect
 )
 CLEAN, RACE, UNWRITTEN, TOO_LONG = range(4)
-LOOKAHEAD = 8  # events
 WHOLE_LAUNCH = -1  # as `defect_slot`: any block may yet explain the defect
 
 
@@ -257,49 +245,30 @@ def read_events(launch: Any, state: Any, start: int, stop: int) -> None:
 
 
 @inlined
-def run_of(launch: Any, event: int) -> int:
-    """The address of the run that holds the last writer of a cell of global memory, or 0."""
-    region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
-    if region.space != layout.GLOBAL or not region.planes:
-        return 0
-    cell = ((event & layout.OFFSET_MASK) >> region.shift) - region.first_cell
-    return address_of(at(region.planes, cell >> 4, RUN)) if cell >= 0 else 0
-
-
-@inlined
-def look_ahead(launch: Any, later: int, sooner: int) -> None:
-    """Fetch the shadow of scattered accesses in two stages: the run, and then what it lists."""
-    prefetch(run_of(launch, later))
-    run = run_of(launch, sooner)
-    if run and at(run, 0, RUN).count == LISTED:
-        prefetch(at(run, 0, RUN).base)
-        prefetch(at(run, 0, RUN).base + 64)
-
-
-@inlined
 def read_group(launch: Any, state: Any, start: int, stop: int) -> None:
-    """What cannot be settled for all lanes at once is read lane by lane, as single events."""
+    """What cannot be settled for a row of lanes at once is read lane by lane, as single events."""
     while start < stop:
-        position, start = start, start + 24
+        position = in_bulk.claim_cells(launch, state, start, stop)
+        if position == stop:
+            return
+        start = position + GROUP_EVENT_BYTES
         event, masks = words(position)[0], words(position)[1]
         first, stride = words(position)[2] & 1023, words(position)[2] >> 10
-        lanes = masks & 0xFFFFFFFF
-        lowest = lowest_bit(lanes)
-        state.thread = first + lowest
+        rest = masks & 0xFFFFFFFF
         if site_of(launch, event).kind == layout.WARP_WAIT:
-            ordering.pass_syncwarp(state, first, lanes)
+            ordering.pass_syncwarp(state, first, rest)
             continue
-        if lanes & lanes - 1 and in_bulk.settles(launch, state, event, lanes >> lowest, stride):
-            continue
-        if not lanes & lanes - 1 and position + 48 * LOOKAHEAD < stop:
-            look_ahead(launch, words(position)[6 * LOOKAHEAD], words(position)[3 * LOOKAHEAD])
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            flag = (masks >> 32 + lane & 1) << layout.FLAG_SHIFT
-            words(position)[0] = event + (lane - lowest) * stride | flag
-            state.thread = first + lane
-            read_events(launch, state, position, position + 8)
+        event -= lowest_bit(rest) * stride
+        while rest:
+            lanes, low = rest & ~(rest + (rest & -rest)), lowest_bit(rest)
+            rest, count, state.thread = rest ^ lanes, bit_count(lanes), first + low
+            if count > 1 and in_bulk.settles(launch, state, event + low * stride, count, stride):
+                continue
+            for lane in range(low, low + count):
+                flag = (masks >> 32 + lane & 1) << layout.FLAG_SHIFT
+                words(position)[0] = event + lane * stride | flag
+                state.thread = first + lane
+                read_events(launch, state, position, position + 8)
 
 
 @entry_point

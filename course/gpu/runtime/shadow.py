@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from course.gpu.compiler.native import at, call_python, clear, inlined, outlined, words
+from course.gpu.compiler.native import address_of, at, call_python, clear, inlined, outlined, words
 
 # A region's planes. There are two each for readers and for atomic updaters.
 # A twin stored the same value as the writer, as did each thread from FIRST_TWIN up to it.
@@ -50,6 +50,13 @@ def recall(plane: int, cell: int) -> int:
         return words(run.base)[cell & 15]
     k = (cell & 15) - run.first
     return along(run, k) if 0 <= k < run.count else 0
+
+
+@inlined
+def word_of(plane: int, cell: int) -> int:
+    """The address of a cell's own word, or of its run if it has none."""
+    run = at(plane, cell >> 4, RUN)
+    return run.base + 8 * (cell & 15) if run.count == LISTED else address_of(run)
 
 
 @outlined

@@ -12,7 +12,7 @@ from course.gpu.compiler.lockstep.frames import size_of
 from course.gpu.compiler.lockstep.hooks import Hooks, parts
 from course.gpu.compiler.lockstep.lanes import Interleaving, Lanes, Manner, Spread
 from course.gpu.compiler.lockstep.listing import Instruction, NotLockstep
-from course.gpu.compiler.native import I64
+from course.gpu.compiler.native import I32, I64
 from course.gpu.compiler.program import Program, Region
 
 
@@ -155,7 +155,23 @@ class _Access:
             bad = builder.or_(bad, builder.icmp_unsigned(">=", index, bound))
             offset = builder.add(offset, builder.mul(index, step))
         self.require(cgutils.is_null(builder, lanes.where(bad)))
-        self.move(self.emitter.address(lanes.vector(self.parts.base), offset), None, lanes.load)
+        site, base, _, region, _, _ = self.parts
+        if site.stride == base.stride == 0:
+            self._if_consecutive(builder.freeze(offset))
+        self.move(self.emitter.address(lanes.vector(base), offset), None, lanes.load)
+
+    def _if_consecutive(self, offset: Any) -> None:
+        """Indices that are wrapped or clamped mostly follow one another all the same."""
+        lanes, builder, size = self.lanes, self.builder, I64(self.size)
+        site, base, _, region, _, _ = self.parts
+        start, second = (builder.extract_element(offset, I32(lane)) for lane in (0, 1))
+        with builder.if_then(builder.icmp_unsigned("==", builder.add(start, size), second)):
+            expected = _spaced(lanes, start, size)
+            others = lanes.where(builder.icmp_unsigned("!=", offset, expected))
+            with builder.if_then(cgutils.is_null(builder, others)):
+                first = builder.add(start, builder.mul(lanes.lowest(lanes.active), size))
+                heard = event_at(builder, site.value, region.value, first), size
+                self.move(self.emitter.address(base.value, start), heard, lanes.load)
 
     def _load_one(self, kind: Any, address: Any) -> Any:
         pointer = self.builder.inttoptr(address, kind.as_pointer())

@@ -53,7 +53,12 @@ def _coordinates(reaches: Sequence[_Reach]) -> Iterator[list[Form]]:
 
 def _owner(values: Values, reaches: Sequence[_Reach]) -> Owner:
     open_ = [each for each in values.blocks + values.threads if each.most]
-    for coordinate in _coordinates(reaches):
+    coordinates = list(_coordinates(reaches))
+    for dividend, *parts in values.divisions.values():
+        unknowns = [unknown for part in parts for unknown in part.terms]
+        if all(any(tells(each, unknown) for each in coordinates) for unknown in unknowns):
+            coordinates.append([dividend])
+    for coordinate in coordinates:
         open_ = [each for each in open_ if not tells(coordinate, each)]
     if any(each in values.blocks for each in open_):
         return Owner.ANYONE

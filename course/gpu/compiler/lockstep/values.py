@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from course.gpu import layout
+from course.gpu.compiler.lockstep.form_rules import OPPOSITES, RULES, as_division, compared
 from course.gpu.compiler.lockstep.forms import Form, Unknown, between, either, multiple
+from course.gpu.compiler.lockstep.frames import size_of
 from course.gpu.compiler.lockstep.listing import Function, Instruction, Operand
 
 _MOST_ROUNDS = 1 << 31  # A launch is stopped before any loop gets that far.
 _DEEPEST = 60  # operations behind an index
 # Stand-ins for the addresses of what a kernel reads about its launch.
 _LAUNCH, _ARGUMENTS, _BLOCK_INDEX = (number << 40 for number in (1, 2, 3))
-_OPPOSITES = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 
 
 def _place(base: int, record: Any, name: str) -> int:
@@ -36,8 +37,10 @@ class Values:
         self.function, self.loops = function, function.graph.loops()
         self.blocks, self.threads = ([Unknown(n - 1) for n in sizes] for sizes in (grid, block))
         self._forms, self._depth = {function.launch: Form(_LAUNCH)}, 0
-        self._headers = {phi.name: at for at in self.loops for phi in function.blocks[at]}
+        self._labels = {each.name: at for at, block in function.blocks.items() for each in block}
         self._rounds: dict[str, Unknown] = {}
+        # For each dividend and divisor: the forms of the dividend, quotient and remainder.
+        self.divisions: dict[tuple[Operand, int], tuple[Form, Form, Form]] = {}
         self._memory = {_ARGUMENTS + 8 * at: Form(word) for at, word in enumerate(words)}
         fields = {"arguments": _ARGUMENTS, "block_index": _BLOCK_INDEX}
         self._calls = {"thread.linear": Form(0)}
@@ -62,49 +65,45 @@ class Values:
         return self._forms[operand.text]
 
     def _compute(self, made: Instruction) -> Form | None:
-        opcode, operands = made.opcode, made.operands
-        if opcode == "phi" and made.name in self._headers:
-            return self._counter(made, self._headers[made.name])
-        if opcode == "select" and (outcome := self._holds(operands[0])) is not None:
-            return self.of(operands[2 - outcome])
-        if opcode in ("phi", "select"):
-            return either(map(self.of, operands[opcode == "select" :]))
+        opcode, operands, label = made.opcode, made.operands, self._labels[made.name]
+        if opcode == "phi" and label in self.loops:
+            return self._counter(made, label)
+        if opcode == "phi":
+            ways = zip(operands, made.detail, strict=True)
+            taken = [each for each, source in ways if self._may_go(source, label)]
+            return either(map(self.of, taken or operands))
+        if opcode == "select":
+            return either(self.of(operands[1 + side]) for side in self._sides(operands[0]))
         if opcode == "call" and not made.detail.startswith("llvm."):
             return self._calls.get(made.detail)
-        name = made.detail.split(".")[1] if opcode == "call" else opcode
-        if name not in _RULES:
+        if not hasattr(made.type, "width") and opcode not in ("inttoptr", "getelementptr"):
             return None
+        name = made.detail.split(".")[1] if opcode == "call" else opcode
         forms = [self.of(each) for each in operands]
         if name == "load":
-            is_word = str(made.type) in ("i64", "i32") and not forms[0].terms
+            is_word = made.type.width >= 32 and not forms[0].terms
             return self._memory.get(forms[0].constant) if is_word else None
         if name == "getelementptr":
-            return forms[0] + forms[1] * (_bits(made.detail) // 8) if _is_int(made) else None
-        if name == "zext" and forms[0].low < 0:
-            return between(0, (1 << _bits(operands[0].type)) - 1)
-        return _RULES[name](*forms)
+            return forms[0] + forms[1] * size_of(made.detail)
+        if name == "zext":
+            return forms[0] if forms[0].low >= 0 else between(0, (1 << _bits(operands[0].type)) - 1)
+        if name == "icmp":
+            return compared(made.detail, *forms)
+        if (division := as_division(name, *forms)) and forms[0].low >= 0:
+            key = operands[0], division.by
+            self.divisions.setdefault(key, (forms[0], *forms[0].divided(division.by)))
+            return self.divisions[key][2 if division.gives_remainder else 1]
+        return RULES[name](*forms) if name in RULES else None
 
-    def _holds(self, condition: Operand) -> bool | None:
-        """None if that differs from one thread or moment to another."""
-        test = self.function.definitions.get(condition.text)
-        if not test or test.opcode != "icmp":
-            return None
-        left, right = map(self.of, test.operands)
-        if test.detail[0] == "u" and min(left.low, right.low) < 0:
-            return None
-        gap, relation = left - right, test.detail[-2:]
-        for outcome, each in ((True, relation), (False, _OPPOSITES[relation])):
-            always = {
-                "lt": gap.high < 0,
-                "le": gap.high <= 0,
-                "gt": gap.low > 0,
-                "ge": gap.low >= 0,
-                "eq": gap == Form(0),
-                "ne": gap.high < 0 or gap.low > 0,
-            }
-            if always[each]:
-                return outcome
-        return None
+    def _sides(self, condition: Operand) -> list[int]:
+        """0 if it may be true, and 1 if it may be false."""
+        form = self.of(condition)
+        return [0, 1] if form.terms else [int(form.constant == 0)]
+
+    def _may_go(self, source: str, target: str) -> bool:
+        branch = self.function.blocks[source][-1]
+        sides = self._sides(branch.operands[0]) if branch.operands else [0]
+        return any(branch.detail[side] == target for side in sides)
 
     def _progression(self, phi: Instruction, header: str) -> tuple[Form, int] | None:
         """The first value and the step, if each round adds the same."""
@@ -129,7 +128,7 @@ class Values:
         made, shift = self.function.definitions.get(operand.text), 0
         if made and made.opcode == "add" and not (added := self.of(made.operands[1])).terms:
             made, shift = self.function.definitions.get(made.operands[0].text), added.constant
-        if not made or made.opcode != "phi" or self._headers.get(made.name) != header:
+        if not made or made.opcode != "phi" or self._labels[made.name] != header:
             return None
         found = self._progression(made, header)
         return found and (found[0] + Form(shift), found[1])
@@ -146,7 +145,7 @@ class Values:
             return []
         (first, step), limit, relation = counter, self.of(test.operands[1]), test.detail[-2:]
         if branch.detail[0] != header:
-            relation = _OPPOSITES[relation]
+            relation = OPPOSITES[relation]
         distance = (limit - first) * (1 if step > 0 else -1)
         if relation == "ne":
             meets = step and not distance.terms and distance.low >= 0 and distance.low % step == 0
@@ -160,70 +159,3 @@ class Values:
         return (
             [last] if least <= min(reached.low, limit.low) and reached.high <= bounds.high else []
         )
-
-
-def _is_int(made: Instruction) -> bool:
-    return hasattr(made.detail, "width")
-
-
-def _product(a: Form, b: Form) -> Form:
-    if not (a.terms and b.terms):
-        return a * b.constant if a.terms else b * a.constant
-    corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    return between(min(corners), max(corners))
-
-
-def _division(part: int) -> Any:
-    """Signed and unsigned division agree where nothing is negative."""
-    return lambda a, b: None if b.terms or b.low <= 0 or a.low < 0 else a.divided(b.low)[part]
-
-
-def _shift(apply: Any) -> Any:
-    return lambda a, b: None if b.terms or not 0 <= b.low < 64 else apply(a, 1 << b.low)
-
-
-def _masked(a: Form, mask: Form) -> Form | None:
-    if mask.terms:
-        return None
-    if not a.terms:
-        return Form(a.constant & mask.constant)
-    # Of a mask that is one run of ones: drop the bits above it, then those below.
-    unit = mask.constant & -mask.constant
-    beyond = mask.constant + unit
-    if unit and beyond >= 0 and beyond & beyond - 1 == 0:
-        return (a.divided(beyond)[1] if beyond else a).divided(abs(unit))[0] * abs(unit)
-    return between(0, mask.constant) if mask.constant >= 0 else None
-
-
-def _extreme(choose: Any, signed: bool) -> Any:
-    def rule(a: Form, b: Form) -> Form | None:
-        if not signed and min(a.low, b.low) < 0:
-            return None
-        gap = a - b
-        if gap.low >= 0 or gap.high <= 0:
-            return a if (gap.low >= 0) == (choose is max) else b
-        return between(choose(a.low, b.low), choose(a.high, b.high))
-
-    return rule
-
-
-_RULES: dict[str, Any] = {
-    **dict.fromkeys(["load", "getelementptr"]),
-    **dict.fromkeys(["sext", "zext", "trunc", "freeze", "inttoptr"], lambda a: a),
-    "add": Form.__add__,
-    "sub": Form.__sub__,
-    "mul": _product,
-    "xor": lambda a, b: b - a if b == Form(-1) else None,
-    "and": _masked,
-    "shl": _shift(Form.__mul__),
-    "ashr": _shift(lambda a, by: a.divided(by)[0]),
-    "lshr": _shift(lambda a, by: a.divided(by)[0] if a.low >= 0 else None),
-    "sdiv": _division(0),
-    "udiv": _division(0),
-    "srem": _division(1),
-    "urem": _division(1),
-    "smin": _extreme(min, signed=True),
-    "smax": _extreme(max, signed=True),
-    "umin": _extreme(min, signed=False),
-    "umax": _extreme(max, signed=False),
-}

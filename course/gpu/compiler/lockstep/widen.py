@@ -252,15 +252,28 @@ class Widener:
             return _insert(builder, make(builder.block, instruction.detail, *values))
         if opcode not in BINARY:
             return getattr(builder, opcode)(*values)
-        if (
-            varies
-            and opcode[1:] in ("div", "rem")
-            and opcode[0] != "f"
-            and instruction.operands[1].number is None
-        ):
-            one = lanes.splat(instruction.type(1))  # An idle lane must not divide by zero.
-            values[1] = builder.select(lanes.flags(lanes.active), values[1], one)
+        if varies and opcode in ("sdiv", "udiv", "srem", "urem"):
+            return self._divide(opcode, *values)
         return _insert(builder, ir.Instruction(builder.block, kind, opcode, values))
+
+    def _divide(self, opcode: str, dividend: Any, divisor: Any) -> Any:
+        """Vectors divide only floats, which is exact for whole numbers of up to 51 bits."""
+        builder, lanes, kind = self.builder, self.lanes, dividend.type
+        floats, sign = lanes.wide(ir.DoubleType()), opcode[0]
+        with builder.meeting() as done:
+            if kind.element.width == 64:
+                middle = kind((1 << 50) * (sign == "s"))
+                both = builder.or_(builder.add(dividend, middle), builder.add(divisor, middle))
+                large = lanes.where(builder.icmp_unsigned(">=", both, kind(1 << 51)))
+                with builder.if_then(cgutils.is_not_null(builder, large), likely=False):
+                    args = [Spread(each, None) for each in (dividend, divisor)]
+                    divide = getattr(builder, opcode)
+                    done.arrive(lanes.one_by_one(args, I64, lambda _, *pair: divide(*pair)))
+            pair = (_cast(builder, f"{sign}itofp", each, floats) for each in (dividend, divisor))
+            quotient = builder.freeze(_cast(builder, f"fpto{sign}i", builder.fdiv(*pair), kind))
+            rest = builder.sub(dividend, builder.mul(quotient, divisor))
+            done.arrive(rest if opcode.endswith("rem") else quotient)
+        return done.value
 
     def _call(self, call: Instruction, args: list[Spread], varies: bool) -> Any:
         builder, lanes, callee = self.builder, self.lanes, call.detail
