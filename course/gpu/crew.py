@@ -41,8 +41,10 @@ class Crew:
         self._failures: dict[int, BaseException] = {}
 
     def add(self, workers: list[Worker]) -> None:
-        self._busy.update(workers)
-        self._futures += [_threads(os.getpid()).submit(self._work, each) for each in workers]
+        with self._changed:
+            for worker in workers:
+                self._futures.append(_threads(os.getpid()).submit(self._work, worker))
+                self._busy.add(worker)
 
     def _work(self, worker: Worker) -> None:
         try:

@@ -16,6 +16,7 @@ from course.gpu.runtime import clock, counters, ordering, sampling, sanitizer, s
 from course.gpu.shapes import Shape, resident_blocks
 
 BATCH_EVENTS, BATCH_TURNS = 1 << 15, 1 << 13
+FIRST_BATCH_STEPS = 1 << 18  # Only after these can other cores join in.
 SAMPLED_BLOCKS, SAMPLED_STEPS = 16, 1 << 17
 # How many events of one lane, between two barriers, the counters have room for.
 SAMPLE_ROOM, EXACT_ROOM = 1 << 9, 1 << 17
@@ -198,7 +199,7 @@ class Workspace:
             shared_pool=shared_pool,
             shared_marks=shared.marks + (shared_pool >> shared.shift),
             shared_cells=shared.stride >> shared.shift,
-            step_limit=scheduler.BATCH_STEPS,
+            step_limit=FIRST_BATCH_STEPS,
             local_bytes=program.local_bytes,
             local_stride=self.local_stride,
             local_pool=self.pools[layout.LOCAL][0],

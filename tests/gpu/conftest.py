@@ -1,7 +1,7 @@
 import pytest
 
 from course import device
-from course.gpu import launch
+from course.gpu import crew, launch, workspace
 from course.gpu.workspace import Workspace
 
 
@@ -25,3 +25,15 @@ def lockstep(monkeypatch):
     monkeypatch.setattr(launch, "LOCKSTEP_AFTER_STEPS", 0)
     monkeypatch.setattr(Workspace, "run_in_groups", at_once)
     return ran
+
+
+@pytest.fixture
+def crews(monkeypatch):
+    """Share even the smallest launch among three cores. Gives each crew's number of helpers."""
+    sizes, add = [], crew.Crew.add
+    monkeypatch.setattr(crew.Crew, "add", lambda c, more: (sizes.append(len(more)), add(c, more)))
+    monkeypatch.setattr(crew, "CORES", 3)
+    monkeypatch.setattr(workspace, "FIRST_BATCH_STEPS", 0)
+    for name, steps in (("LOCKSTEP_AFTER_STEPS", 0), ("WORKER_STEPS", 1), ("RUN_STEPS", 3)):
+        monkeypatch.setattr(launch, name, steps)
+    return sizes

@@ -10,17 +10,14 @@ from course import Fault, cuda, device
 from course.gpu.workspace import Workspace
 
 generator = probe("random_kernels")
-SCALAR_ONLY = ("local.array", "syncwarp", "syncthreads_", "match_")
-SEEDS = [
-    s for s in generator.SEEDS if not any(w in generator.generate(s).source for w in SCALAR_ONLY)
-]
+SEEDS = [seed for seed in generator.SEEDS if "match_" not in generator.generate(seed).source]
 
 
 def one_by_one(checks=True):
     return device(checks=checks, counters=True)  # Exact counters need every thread's events.
 
 
-@pytest.mark.parametrize("seed", SEEDS[:12])
+@pytest.mark.parametrize("seed", SEEDS[:16])
 def test_random_kernels_give_the_h100s_bits(seed, lockstep):
     assert generator.CASES[f"seed_{seed}"]() == recorded("random_kernels")[f"seed_{seed}"]
 
@@ -44,6 +41,15 @@ FLOW = [
     "row = a.reshape(100, 6)[i // 6]\nrow[i % 6] = i",
     "a[::-1][i] = cuda.threadIdx.y * 100 + cuda.threadIdx.z + cuda.laneid",
     "cuda.atomic.add(a, i % 9, i)\ncuda.atomic.max(a, 20, t)",
+    "own = cuda.local.array(6, int64)\nfor k in range(6): own[k] = k * i\n"
+    "own[i % 6] += own[t % 5]\na[i] = own[n - 1] + own[(i + 1) % 6]",
+    "own, few = cuda.local.array((2, 3), float64), cuda.local.array(3, np.uint8)\n"
+    "own[:] = i\nfew[:] = t\ncuda.syncthreads()\nfew[i % 3] = 7\na[i] = own[1, t % 3] + few[1]",
+    "a[i] = cuda.syncthreads_count(i % 3) + 100 * cuda.syncthreads_or(int32(i == 50))",
+    "v = i\nfor k in range(n):\n    if k == 2: continue\n    cuda.syncthreads()\n"
+    "    v = v * 3 + k\n    if i % 2: continue\n    v += 1\na[i] = v",
+    "a[(i + 70) % 135] = TABLE[min(max(t - 20, 0), 6)]",
+    "a[int32(i) + int32(n)] = math.exp(float32(i / 9)) + 99 * math.cos(float32(i) ** 7)",
 ]
 
 
@@ -61,6 +67,38 @@ def test_control_flow(body, lockstep):
                 results.append(out.copy_to_host().tolist())
     assert len(lockstep) == len(blocks)
     assert results[::2] == results[1::2]
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint64, np.int32, np.uint32, np.int8])
+def test_division_is_exact_at_any_size(kind, lockstep):
+    random, limits = np.random.default_rng(0), np.iinfo(kind)
+    shifts = random.integers(0, limits.bits - 1, (2, 512, 1)).astype(kind)  # one for each group
+    a, b = (random.integers(limits.min, limits.max, (2, 512, 32), kind) >> shifts).reshape(2, -1)
+    b[b == 0], a[a == limits.min] = 3, 5
+    a[::3] = a[::3] // 2 // b[::3] * b[::3]  # Whole multiples, and just below them.
+    a[::6] -= kind(1)
+    subject = kernel("a, b, out", "out[0, i] = a[i] // b[i]\nout[1, i] = a[i] % b[i]")
+    subject[256, 64](a, b, out := np.zeros((2, a.size), kind))
+    assert lockstep and np.array_equal(out, np.divmod(a, b))
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("s = cuda.shared.array(64, int32)\ns[t] = i\ncuda.syncwarp()\na[i] = s[t ^ 1]", "ok"),
+        ("s = cuda.shared.array(64, int32)\ns[t] = i\ncuda.syncwarp()\na[i] = s[t ^ 32]", "race"),
+        ("own = cuda.local.array(4, int32)\nown[t % 4] = 1\na[i] = own[i % 4]", "ok"),
+        ("own = cuda.local.array(4, int32)\nown[t % 4] = 1\na[i] = own[i // 50]", "uninitialized"),
+        ("own = cuda.local.array(4, int32)\nown[i // 30] = 1", "out-of-bounds"),
+        ("a[i * 37 % 128] = i", "ok"),
+        ("a[i * 37 % 127] = i + 1", "race"),
+        ("a[(i + 5) % 128] = i\nif t % 4 < 2: a[(i + 5) % 128] += 1", "ok"),
+        ("if t % 8 < 4: a[i] = 1\nif i == 102: a[98] = 2", "race"),
+    ],
+)
+def test_verdicts(body, kind, lockstep):
+    assert verdict(lambda: kernel("a", body)[2, 64](zeros(128))) == kind
+    assert lockstep
 
 
 @pytest.mark.parametrize("checks", [True, False])
@@ -139,8 +177,9 @@ def test_a_fault_late_in_a_large_launch_names_its_thread():
 
 
 def test_the_clock_does_not_depend_on_how_threads_are_run(monkeypatch):
-    subject, seconds = kernel("a", "for k in range(200): a[i] += k"), []
+    seconds = []
     for after in (1 << 62, 0):
+        subject = kernel("a", "for k in range(200): a[i] += k")
         monkeypatch.setattr("course.gpu.launch.LOCKSTEP_AFTER_STEPS", after)
         with device() as gpu:
             subject[100, 64](zeros(6400))

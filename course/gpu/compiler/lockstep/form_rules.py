@@ -72,6 +72,12 @@ def _in_low_bits(a: Form, b: Form) -> Form | None:
     return large.divided(unit)[0] * unit + between(0, unit - 1)
 
 
+def _xor(a: Form, b: Form) -> Form | None:
+    """LLVM writes a subtraction from all ones this way."""
+    is_ones = not b.terms and b.low & b.low + 1 == 0
+    return b - a if is_ones and (b.low < 0 or 0 <= a.low <= a.high <= b.low) else _in_low_bits(a, b)
+
+
 def _extreme(choose: Any, signed: bool) -> Any:
     def rule(a: Form, b: Form) -> Form | None:
         if not signed and min(a.low, b.low) < 0:
@@ -91,7 +97,7 @@ RULES: dict[str, Any] = {
     "mul": _product,
     "and": _and,
     "or": _in_low_bits,
-    "xor": lambda a, b: b - a if b == Form(-1) else _in_low_bits(a, b),
+    "xor": _xor,
     "shl": lambda a, b: None if b.terms or not 0 <= b.low < 64 else a * (1 << b.low),
     "smin": _extreme(min, signed=True),
     "smax": _extreme(max, signed=True),
