@@ -4,7 +4,7 @@ import ctypes
 import pickle
 import struct
 
-from course.gpu import endings, layout, reports, strays
+from course.gpu import endings, reports, strays
 from course.gpu.crew import Crew
 from course.gpu.runtime import counters, sanitizer, scheduler
 from course.gpu.workspace import Workspace
