@@ -3,6 +3,7 @@
 python engines.py ENGINE SIZE [WORKLOAD...]
 """
 
+import functools
 import json
 import sys
 import time
@@ -28,8 +29,12 @@ def opencl() -> Callable[[Any, Any], Prepared]:
 
     queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
 
+    @functools.cache
+    def build(source: str) -> Any:
+        return cl.Program(queue.context, f"kernel void k{source}").build().k
+
     def prepare(workload: Any, job: Any) -> Prepared:
-        kernel = cl.Program(queue.context, f"kernel void k{workload.opencl}").build().k
+        kernel = build(workload.opencl)
         arrays = [pyopencl.array.to_device(queue, array) for array in job.arrays]
         args = [array.data for array in arrays] + [np.int32(n) for n in job.numbers]
         threads = tuple(map(int, np.multiply(job.grid, job.block)))
@@ -38,10 +43,10 @@ def opencl() -> Callable[[Any, Any], Prepared]:
     return prepare
 
 
-def seconds_for_each_unit(
+def timings(
     prepare: Callable[[Any, Any], Prepared], workload: Any, size: int, runs: int
-) -> float:
-    """The best of `runs`, each on fresh arrays. The first pays for any compiling."""
+) -> dict[str, float]:
+    """Of `runs` launches on fresh arrays. All but "first" are seconds for each unit of work."""
     job, times = workload.job(size), []
     for _ in range(runs):
         launch, output = prepare(workload, job)
@@ -49,7 +54,7 @@ def seconds_for_each_unit(
         launch()
         times.append(time.perf_counter() - start)
         np.testing.assert_allclose(output(), job.expected, rtol=1e-5)
-    return min(times) / job.work
+    return {"first": times[0], "early": min(times[:3]) / job.work, "best": min(times) / job.work}
 
 
 def main(engine: str, size: str, *names: str) -> None:
@@ -62,12 +67,12 @@ def main(engine: str, size: str, *names: str) -> None:
 
     is_opencl = engine in ("pocl", "oclgrind")
     prepare = opencl() if is_opencl else on_numba
-    runs = 1 if engine in ("simulator", "oclgrind") else {"small": 8, "large": 3}[size]
+    runs = 1 if engine in ("simulator", "oclgrind") else {"small": 400, "large": 5}[size]
     results = {}
     for name in names or WORKLOADS:
         workload = WORKLOADS[name]
         if getattr(workload, size) and (workload.opencl or not is_opencl):
-            results[name] = seconds_for_each_unit(prepare, workload, getattr(workload, size), runs)
+            results[name] = timings(prepare, workload, getattr(workload, size), runs)
     print(json.dumps(results))
 
 
