@@ -20,7 +20,7 @@ FIRST_BATCH_STEPS = 1 << 18  # Only after these can other cores join in.
 SAMPLED_BLOCKS, SAMPLED_STEPS = 16, 1 << 17
 # How many events of one lane, between two barriers, the counters have room for.
 SAMPLE_ROOM, EXACT_ROOM = 1 << 9, 1 << 17
-_ARENA_BYTES = 1 << 19
+_ARENA_BYTES = 1 << 20
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def _common(worker: int) -> dict[str, np.ndarray]:
 
 
 class Workspace:
-    """A small one lies wholly in its arena, and is used again by putting the arena's bytes back."""
+    """A small one has all its state in an arena, and is used again by putting those bytes back."""
 
     key: Any  # tells it from all workspaces but those that would do as well
     gpu: VirtualGPU
@@ -47,6 +47,7 @@ class Workspace:
         self.gpu, self.card, self.program, self.shape = gpu, gpu.card, program, shape
         self._arena = pages.zeros(_ARENA_BYTES)
         self._base, self._used, self._outside = pages.address(self._arena), 0, list[np.ndarray]()
+        self._kept: dict[str, np.ndarray] = {}
         self.resident = resident_blocks(gpu.card, shape, program)
         self.slots = min(self.resident, shape.blocks) if program.lingers else 1
         self.seats = self.slots * shape.block_threads
@@ -137,8 +138,14 @@ class Workspace:
         self._outside.append(allocate(size))
         return pages.address(self._outside[-1])
 
+    def _uncleared(self, name: str, size: int) -> int:
+        """The address of bytes that are always written before they are read."""
+        if name not in self._kept:
+            self._kept[name] = pages.zeros(size + ALIGNMENT)
+        return round_up(pages.address(self._kept[name]), ALIGNMENT)
+
     def _at(self, address: int, dtype: np.dtype, count: int) -> np.ndarray:
-        owners = (self._arena, *self._outside)
+        owners = (self._arena, *self._outside, *self._kept.values())
         owner = next(each for each in owners if 0 <= address - pages.address(each) <= len(each))
         return np.ndarray(count, dtype, owner, address - pages.address(owner))
 
@@ -186,12 +193,12 @@ class Workspace:
             turn_limit=BATCH_TURNS,
             step=program.code.step,
             frame_bytes=program.code.frame_bytes,
-            frames=take(self.seats * program.code.frame_bytes),
+            frames=self._uncleared("frames", self.seats * program.code.frame_bytes),
             slot_count=self.slots,
             slots=take(self.slots * scheduler.SLOT.itemsize),
             free_slots=take(self.slots * 8),
             warps=take(warps * scheduler.WARP.itemsize),
-            threads=take(self.seats * layout.THREAD.itemsize),
+            threads=self._uncleared("threads", self.seats * layout.THREAD.itemsize),
             thread_indices=take(shape.block_threads * layout.INDEX.itemsize),
             dynamic_start=self.dynamic_start,
             dynamic_shared=shape.dynamic_shared,
@@ -252,6 +259,10 @@ class Workspace:
         return self._at(int(self.launch[field][0]), dtype, count)
 
     @property
+    def kept_bytes(self) -> int:
+        return sum(map(len, self._kept.values()))
+
+    @property
     def events(self) -> np.ndarray:
         return self._buffers["events"][: (self.launch["cursor"][0] - self.launch["events"][0]) // 8]
 
@@ -263,13 +274,13 @@ class Workspace:
         """From now on, let warps that the counters do not sample run in lockstep."""
         launch, code = self.launch[0], groups.code
         size = -(-self.shape.block_threads // groups.width) * code.frame_bytes
-        launch["group_frames"] = round_up(self.take(self.slots * size + ALIGNMENT), ALIGNMENT)
+        launch["group_frames"] = self._uncleared("group frames", self.slots * size)
         launch["group_frame_bytes"], launch["group_width"] = size, groups.width
         launch["group_step"] = code.step
 
 
 _idle: dict[Any, Workspace] = {}
-_KEPT_IDLE = 16
+_KEPT_IDLE, _MOST_KEPT_BYTES = 16, 1 << 23
 
 
 def borrow(gpu: VirtualGPU, program: Program, shape: Shape, worker: int = 0) -> Workspace:
@@ -290,7 +301,7 @@ def borrow(gpu: VirtualGPU, program: Program, shape: Shape, worker: int = 0) -> 
 
 def give_back(space: Workspace) -> None:
     space.release()
-    if space.reusable:
+    if space.reusable and space.kept_bytes <= _MOST_KEPT_BYTES:
         _idle[space.key] = space
         if len(_idle) > _KEPT_IDLE:
             del _idle[next(iter(_idle))]

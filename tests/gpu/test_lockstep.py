@@ -82,6 +82,14 @@ def test_division_is_exact_at_any_size(kind, lockstep):
     assert lockstep and np.array_equal(out, np.divmod(a, b))
 
 
+@pytest.mark.parametrize("kind", [np.uint8, np.float32, np.float64])
+def test_every_stride(kind, lockstep):
+    subject, values = kernel("a, out", "if i < 100: out[i] = a[i]"), np.arange(900).astype(kind)
+    for step in (2, 3, 4, 5, 9, -1, -2):
+        subject[2, 64](cuda.to_device(values)[::step], out := np.zeros(100, kind))
+        assert lockstep and np.array_equal(out, values[::step][:100])
+
+
 @pytest.mark.parametrize(
     ("body", "kind"),
     [

@@ -27,11 +27,6 @@ def _local_base(lanes: Lanes, program: Program, base: Any) -> Any:
     return lanes.builder.add(base, lanes.builder.mul(lanes.first, I64(own)))
 
 
-def _spaced(lanes: Lanes, address: Any, stride: Any) -> Any:
-    spacing = lanes.builder.mul(lanes.counting(I64), lanes.splat(stride))
-    return lanes.builder.add(lanes.splat(address), spacing)
-
-
 class _Marks:
     """The marks of a region's elements of one size, each element's taken as one integer."""
 
@@ -64,7 +59,7 @@ def emit_declaration(lanes: Lanes, program: Program, number: int, base: Any) -> 
     ):
         address = builder.add(_local_base(lanes, program, base), order.spread(builder, offset))
         if region.unit != order.word:
-            address = _spaced(lanes, address, I64(order.word))
+            address = lanes.spaced(address, I64(order.word))
         lanes.store(marks.written.type(None), marks.of(address))
 
 
@@ -145,7 +140,7 @@ class _Access:
         if self.stored:  # Of lanes that store to one place, each must see whether it changes that.
             distance = builder.intrinsic("llvm.abs.i64", I64, stride, cgutils.false_bit)
             self.require(builder.icmp_unsigned(">=", distance, size))
-        self.move(_spaced(lanes, address, stride), heard, lanes.load)
+        self.move(lanes.spaced(address, stride), heard, lanes.load)
 
     def scattered(self) -> None:
         lanes, builder = self.lanes, self.builder
@@ -166,7 +161,7 @@ class _Access:
         site, base, _, region, _, _ = self.parts
         start, second = (builder.extract_element(offset, I32(lane)) for lane in (0, 1))
         with builder.if_then(builder.icmp_unsigned("==", builder.add(start, size), second)):
-            expected = _spaced(lanes, start, size)
+            expected = lanes.spaced(start, size)
             others = lanes.where(builder.icmp_unsigned("!=", offset, expected))
             with builder.if_then(cgutils.is_null(builder, others)):
                 first = builder.add(start, builder.mul(lanes.lowest(lanes.active), size))

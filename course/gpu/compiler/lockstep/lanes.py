@@ -12,6 +12,7 @@ from course.gpu import layout
 from course.gpu.compiler import machine
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.emitter import Emitter, Unit
+from course.gpu.compiler.lockstep import movers
 from course.gpu.compiler.native import I8, I32, I64, POINTER, emit_prefetch
 
 BIT = ir.IntType(1)
@@ -84,6 +85,7 @@ class Lanes:
     def __init__(self, emitter: Any, width: int) -> None:
         self.emitter, self.builder, self.width = emitter, emitter.builder, width
         self.active: Any = None
+        self._strides: dict[Any, Any] = {}  # of the vectors that `spaced` has made
         self.first: Any = None  # the number in its block of the group's first thread
 
     def constant(self, address: Any, kind: Any = I64) -> Any:
@@ -160,45 +162,34 @@ class Lanes:
     def _place(self, address: Any) -> Any:
         return self.builder.inttoptr(address, POINTER)
 
-    def _define_mover(self, kind: Any, stores: bool, module: ir.Module, name: str) -> Any:
-        """A function that moves each lane's value from or to its own address.
-
-        Plain loads and stores do this several times as fast as AMD's gathers and scatters.
-        """
-        arguments = [I64.as_pointer(), *[kind.as_pointer()] * stores]
-        result = ir.VoidType() if stores else self.wide(kind)
-        function = ir.Function(module, ir.FunctionType(result, arguments), name)
-        builder, values = ir.IRBuilder(function.append_basic_block()), self.wide(kind)(None)
-        for lane in map(I32, range(self.width)):
-            address, *given = (builder.load(builder.gep(each, [lane])) for each in function.args)
-            pointer = builder.inttoptr(address, kind.as_pointer())
-            if stores:
-                builder.store(given[0], pointer, align=1)
-            else:
-                values = builder.insert_element(values, builder.load(pointer, align=1), lane)
-        builder.ret_void() if stores else builder.ret(values)
-        return function
-
-    def _move_each(self, kind: Any, addresses: Any, *values: Any) -> Any:
+    def _move_each(self, define: Any, kind: Any, addresses: Any, more: Any) -> Any:
         """Idle lanes use a word that nobody else does."""
-        builder = self.builder
+        builder, wide = self.builder, self.wide(kind)
         idle = self.splat(builder.ptrtoint(self.emitter.spare(I64), I64))
-        vectors = builder.select(self.flags(self.active), addresses, idle), *values
-        cells = [self._lane_pointer(self._hold(vector), I64(0)) for vector in vectors]
-        define = functools.partial(self._define_mover, kind, bool(values))
-        key = str(self.wide(kind)), bool(values)
-        return builder.call(machine.common_function(builder.module, key, define), cells)
+        held = self._hold(builder.select(self.flags(self.active), addresses, idle))
+        key, define = (define, str(wide)), functools.partial(define, wide)
+        function = machine.common_function(builder.module, key, define)
+        return builder.call(function, [self._lane_pointer(held, I64(0)), more])
+
+    def spaced(self, address: Any, stride: Any) -> Any:
+        spacing = self.builder.mul(self.counting(I64), self.splat(stride))
+        addresses = self.builder.add(self.splat(address), spacing)
+        self._strides[addresses] = stride
+        return addresses
 
     def load(self, kind: Any, address: Any) -> Any:
         """From one address onward, or from a vector of addresses."""
         if address.type != I64:
-            return self._move_each(kind, address)
+            whole = self.builder.icmp_unsigned("==", self.active, I64((1 << self.width) - 1))
+            stride = self.builder.select(whole, self._strides.get(address, I64(0)), I64(0))
+            return self._move_each(movers.define_gather, kind, address, stride)
         wide, flags = self.wide(kind), self.flags(self.active)
         return self._masked("load", wide, wide, self._place(address), flags, wide(None))
 
     def store(self, values: Any, address: Any) -> None:
         if address.type != I64:
-            self._move_each(values.type.element, address, values)
+            held = self._lane_pointer(self._hold(values), I64(0))
+            self._move_each(movers.define_scatter, values.type.element, address, held)
             return
         flags = self.flags(self.active)
         self._masked("store", values.type, ir.VoidType(), values, self._place(address), flags)
