@@ -7,7 +7,7 @@ first worker is the caller's thread, which also takes all blocks that the counte
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
@@ -40,11 +40,10 @@ class Crew:
         self._busy, self._parked = {first}, set[Worker]()
         self._failures: dict[int, BaseException] = {}
 
-    def add(self, workers: Sequence[Worker]) -> None:
+    def add(self, worker: Worker) -> None:
         with self._changed:
-            for worker in workers:
-                self._futures.append(_threads(os.getpid()).submit(self._work, worker))
-                self._busy.add(worker)
+            self._futures.append(_threads(os.getpid()).submit(self._work, worker))
+            self._busy.add(worker)
 
     def _work(self, worker: Worker) -> None:
         try:

@@ -68,6 +68,8 @@ class _Run(Worker):
         self.consider_lockstep()
         if self.groups and not self.is_shared_out:
             self.share_out(self.groups)
+        if self.groups and self.crew:
+            self.hire(self.crew, self.groups)
         self.show_progress()
         self.watch()
 
@@ -84,10 +86,13 @@ class _Run(Worker):
             if self.groups:
                 space.run_in_groups(self.groups)
 
+    def steps_a_block(self) -> int:
+        return max(int(self.launch["steps"]) // int(self.launch["blocks_done"] + 1), 1)
+
     def share_out(self, groups: Groups) -> None:
         """Stop checking arrays that cannot race, and give other cores blocks that cannot meet."""
         space, program, started = self.space, self.space.program, int(self.launch["next_block"])
-        each = max(int(self.launch["steps"]) // started, 1)
+        each = self.steps_a_block()
         left = space.shape.blocks - started
         if max(left, 1) * each < WORKER_STEPS:
             return
@@ -100,23 +105,27 @@ class _Run(Worker):
         # Any later block might explain an unwritten read of an array that has a shadow.
         rows = zip(space.regions[: len(space.arrays)], program.regions, strict=False)
         is_clean = not any(row["planes"] and row["marks"] and region.read for row, region in rows)
-        is_clean &= not space.sanitizer[0]["defect"] and self.launch["blocks_done"] >= started - 1
+        is_clean &= not space.sanitizer[0]["defect"] and bool(
+            self.launch["blocks_done"] >= started - 1
+        )
         # A watchdog needs the whole launch's time as it goes, and a grid sync all of its blocks.
         is_free = not (self.gpu.card.watchdog_seconds or layout.GRID_WAIT in program.kinds)
-        count = min(crew.CORES - 1, left, left * each // WORKER_STEPS)
-        if count and is_apart and is_clean and is_free:
+        if crew.CORES > 1 and left and is_apart and is_clean and is_free:
             space.open_queue(max(RUN_STEPS // each, 1))
             self.crew = crew.Crew(space.queue[0], self)
-            self.helpers += (self.helper(number + 1, count, groups) for number in range(count))
-            self.crew.add(self.helpers)
 
-    def helper(self, number: int, count: int, groups: Groups) -> Worker:
-        space = workspace.borrow(self.gpu, self.space.program, self.space.shape, number)
-        space.join(self.space, count)
-        space.run_in_groups(groups)
-        helper = Worker(space, self.debug)
-        helper.crew, helper.is_counting = self.crew, self.is_counting
-        return helper
+    def hire(self, team: crew.Crew, groups: Groups) -> None:
+        """The work left is judged by this worker's blocks, and may turn out to be more."""
+        left = int(team.queue["stop"] - team.queue["next"])
+        each = self.steps_a_block()
+        while len(self.helpers) < min(crew.CORES - 1, left, left * each // WORKER_STEPS):
+            number = len(self.helpers) + 1
+            space = workspace.borrow(self.gpu, self.space.program, self.space.shape, number)
+            space.join(self.space, crew.CORES - 1)
+            space.run_in_groups(groups)
+            self.helpers.append(helper := Worker(space, self.debug))
+            helper.crew, helper.is_counting = team, self.is_counting
+            team.add(helper)
 
     def watch(self) -> None:
         """Be the watchdog. A very long launch is judged by the blocks run so far."""

@@ -29,11 +29,11 @@ def lockstep(monkeypatch):
 
 @pytest.fixture
 def crews(monkeypatch):
-    """Share even the smallest launch among three cores. Gives each crew's number of helpers."""
-    sizes, add = [], crew.Crew.add
-    monkeypatch.setattr(crew.Crew, "add", lambda c, more: (sizes.append(len(more)), add(c, more)))
+    """Share even the smallest launch among three cores. Gives the helpers that joined in."""
+    helpers, add = [], crew.Crew.add
+    monkeypatch.setattr(crew.Crew, "add", lambda team, one: (helpers.append(one), add(team, one)))
     monkeypatch.setattr(crew, "CORES", 3)
     monkeypatch.setattr(workspace, "FIRST_BATCH_STEPS", 0)
     for name, steps in (("LOCKSTEP_AFTER_STEPS", 0), ("WORKER_STEPS", 1), ("RUN_STEPS", 3)):
         monkeypatch.setattr(launch, name, steps)
-    return sizes
+    return helpers

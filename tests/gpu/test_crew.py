@@ -28,7 +28,7 @@ def test_results_counts_and_time(body, checks, crews, monkeypatch):
             kernel("a", body)[3001, 64](a := zeros(3001 * 64))
             done = gpu.launches[-1]
             outcomes.append((a.copy_to_host().tolist(), done.seconds, done.counters.total))
-    assert crews == [2] and outcomes[0] == outcomes[1]
+    assert len(crews) == 2 and outcomes[0] == outcomes[1]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_earliest_blocks_fault_is_reported(first, crews):
         with pytest.raises(Fault, match=rf"block {at}\b") as caught:
             subject[500, 64](zeros(32_000), cuda.device_array(1), at)
         assert caught.value.kind == first
-    assert len(crews) == 31
+    assert len(crews) == 2 * 31
 
 
 def test_an_overrun_lands_where_it_does_on_one_core(crews):
@@ -92,4 +92,4 @@ def test_interrupt_stops_every_core(crews, monkeypatch):
         subject[100, 64](a, 1 << 60)
     stopped = a.copy_to_host()
     subject[100, 64](a, 1)
-    assert len(crews) == 3 and (a.copy_to_host() - stopped).tolist() == [0] * 1000 + [1] * 5400
+    assert len(crews) == 6 and (a.copy_to_host() - stopped).tolist() == [0] * 1000 + [1] * 5400

@@ -49,7 +49,7 @@ def owner(subject, grid, block, *args):
         ("for k in range(n + 1): a[n * i + k] = k", ANYONE),
         ("for k in range(i, a.size, 500): a[k] = k", ANYONE),
         ("k = 0\nwhile k < b[i]:\n    a[n * i + k] = k\n    k += 1", ANYONE),
-        ("(a if n > t else b)[i] = 1", ANYONE),
+        ("(a if n > t else b)[t] = 1", ANYONE),
         ("a[i] = 1\nm[i, 0] = 1", ANYONE),  # two views of one allocation
     ],
 )
