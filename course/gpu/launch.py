@@ -110,7 +110,7 @@ class _Run(Worker):
         )
         # A watchdog needs the whole launch's time as it goes, and a grid sync all of its blocks.
         is_free = not (self.gpu.card.watchdog_seconds or layout.GRID_WAIT in program.kinds)
-        if crew.CORES > 1 and left and is_apart and is_clean and is_free:
+        if left and is_apart and is_clean and is_free:
             space.open_queue(max(RUN_STEPS // each, 1))
             self.crew = crew.Crew(space.queue[0], self)
 

@@ -90,8 +90,8 @@ LAUNCH = record(
     "step frame_bytes frames group_step group_frame_bytes group_frames group_width "
     "threads warps slots free_slots thread_indices "
     "slot_count block_threads blocks shared_pool shared_stride shared_marks shared_cells "
-    "local_pool local_stride local_bytes usual_detail unwatched "
-    "queue next_block stop_block last_admitted is_helper slot blocks_done at_grid "
+    "local_pool local_stride local_room local_bytes usual_detail unwatched "
+    "queue next_block stop_block last_admitted is_helper after_gap slot blocks_done at_grid "
     "sample_every next_sample sample_room sample_stop sampled_steps sampled_warps "
     # The batch that the readers see.
     "events turns turn_count turn_limit sites site_count"

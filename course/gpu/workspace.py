@@ -209,6 +209,7 @@ class Workspace:
             step_limit=FIRST_BATCH_STEPS,
             local_bytes=program.local_bytes,
             local_stride=self.local_stride,
+            local_room=self.pools[layout.LOCAL][1] // (self.slots if program.suspends else 1),
             local_pool=self.pools[layout.LOCAL][0],
             queue=pages.address(self.queue),
             stop_block=sampling.NO_BLOCK,

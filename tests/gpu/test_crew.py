@@ -8,7 +8,7 @@ import pytest
 from inline import kernel, verdict, zeros
 
 from course import Fault, cuda, device
-from course.gpu import crew, worker
+from course.gpu import crew, launch, worker
 
 SUMS = """
     part = cuda.shared.array(64, int32)
@@ -29,6 +29,18 @@ def test_results_counts_and_time(body, checks, crews, monkeypatch):
             done = gpu.launches[-1]
             outcomes.append((a.copy_to_host().tolist(), done.seconds, done.counters.total))
     assert len(crews) == 2 and outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("memory", ["shared", "local"])
+def test_what_earlier_blocks_leave_behind(memory, crews, monkeypatch):
+    monkeypatch.setattr(launch, "RUN_STEPS", 7)
+    body, results = f"m = cuda.{memory}.array(64, int32)\nm[t] += 1\na[i] = m[t]", []
+    for cores in (3, 1):
+        monkeypatch.setattr(crew, "CORES", cores)
+        with device(checks=False):
+            kernel("a", body)[9001, 64](a := zeros(9001 * 64))
+            results.append(a.copy_to_host())
+    assert crews and results[0].max() > 1 and np.array_equal(*results)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def is_candidate(launch: Any, block: int) -> bool:
 def take_run(launch: Any) -> None:
     queue = at(launch.queue, 0, QUEUE)
     start = launch.next_block = fetch_add(launch.queue, queue.run)
-    launch.stop_block = start + queue.run
+    launch.stop_block, launch.after_gap = start + queue.run, True
     if launch.is_helper and launch.next_sample < start:
         run = start // launch.sample_every
         launch.next_sample = candidate(launch, run + (candidate(launch, run) < start))
@@ -53,6 +53,7 @@ def next_block(launch: Any) -> int:
         launch.next_block += number == launch.next_block
         if not (launch.is_helper and is_candidate(launch, number)):
             return number
+        launch.after_gap = True
 
 
 @inlined

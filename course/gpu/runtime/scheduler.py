@@ -127,7 +127,13 @@ def admit(launch: Any, slot: int, number: int) -> None:
         block.z, block.y = divmod(plane, launch.grid_dim_y)
     block.linear, block.live = number, launch.block_threads
     launch.last_admitted = number
-    block.detailed = is_candidate(launch, number) and has_room(launch, number * warp_count(launch))
+    chosen = is_candidate(launch, number)
+    block.detailed = chosen and has_room(launch, number * warp_count(launch))
+    # What a block finds left in memory must not depend on which worker has taken it.
+    if (chosen or launch.after_gap) and launch.stop_block != NO_BLOCK:
+        clear(launch.shared_pool + slot * launch.shared_stride, launch.shared_stride)
+        clear(launch.local_pool + local_place(launch, slot, 0), launch.local_room)
+    launch.after_gap = chosen
     block.waiting = block.mixed = block.votes = 0
     block.ready = (1 << warp_count(launch)) - 1
     set_detail(launch, block.detailed)
