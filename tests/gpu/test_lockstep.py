@@ -59,7 +59,7 @@ def test_control_flow(body, lockstep):
         "i = t + cuda.blockDim.x * (cuda.threadIdx.y + cuda.blockDim.y * cuda.blockIdx.x)\n" + body
     )
     subject, results = kernel("a, n", body, TABLE=np.arange(7) ** 2), []
-    blocks = [(45,), (16, 3), (5, 7)] if "threadIdx.y *" in body else [(45,)]
+    blocks = [(45,), (16, 3), (8, 5), (5, 7)] if "threadIdx.y *" in body else [(45,)]
     for block in blocks:
         for card in (device(), one_by_one()):
             with card:

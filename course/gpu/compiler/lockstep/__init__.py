@@ -1,4 +1,4 @@
-"""Compiles a busy kernel a second time, to run 16 or 32 threads at once in vector registers.
+"""Compiles a busy kernel a second time, to run up to 32 threads at once in vector registers.
 
 `outline` lowers the kernel with its accesses and waits as opaque calls, and LLVM tidies that.
 `listing` reads the result back, `variation` finds what differs from lane to lane, and `widen`
@@ -29,8 +29,8 @@ def _grouping(program: Program, block: tuple[int, int, int]) -> Grouping:
     """Threads of one row are best: their x counts up by one, and their y and z are the same."""
     if block[0] % 32 == 0 or block[1:] == (1, 1):
         return Grouping(block, 32, in_rows=True)
-    if block[0] % 16 == 0 and layout.WARP_WAIT not in program.kinds:
-        return Grouping(block, 16, in_rows=True)
+    if block[0] % 8 == 0 and layout.WARP_WAIT not in program.kinds:
+        return Grouping(block, math.gcd(block[0], 16), in_rows=True)
     return Grouping(block, 32, in_rows=False)
 
 
