@@ -8,8 +8,8 @@ A running thread appends one 64-bit *event* for each access that some reader wan
 A *site* is a place in the kernel's code, and a *region* is an array that the kernel can reach.
 The scheduler appends a *turn* whenever it starts or resumes a thread, or releases a barrier.
 
-A *group* is 8, 16 or 32 threads that run in lockstep. In its turns an access leaves three words: the
-event of the first lane that made it; those lanes' mask, with the mask of the flagged
+A *group* is 8, 16 or 32 threads that run in lockstep. In its turns an access leaves three words:
+the event of the first lane that made it; those lanes' mask, with the mask of the flagged
 lanes in the upper half; and the bytes from one lane's offset to the next one's, shifted left by
 ten bits to make room for the number of the group's first thread. Groups of one block that run one
 after another share a turn.
