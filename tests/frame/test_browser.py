@@ -11,14 +11,11 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH
 ENDLESS = """\
 @cuda.jit
 def endless(out):
-    while out[0] >= 0:
-        out[1] += 1
+    for _ in range(10_000):
+        cuda.atomic.add(out, 0, 1)
 
-state = cuda.to_device(np.array([-1, 0]))
-endless[1, 1](state)
-state[0] = 0
-print("laun" + "ching", flush=True)
-endless[1, 1](state)  # scratch"""
+state = cuda.to_device(np.array([0]))
+endless[2_000_000_000, 1](state)  # scratch"""
 PICTURE = """\
 from course import device, pictures
 
@@ -50,7 +47,7 @@ def test_fail_read_a_hint_mend_pass_interrupt_and_draw(tmp_path):
         see(page, "Hint 1 of 3")
 
         run_cell(page, "add_ten[1, 8]", ENDLESS)
-        see(page, "endless: 0 of 1 blocks done")
+        see(page, "of 2,000,000,000 blocks done")
         page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
         see(page, "KeyboardInterrupt")
         assert "blocks done" not in output(page).inner_text()
