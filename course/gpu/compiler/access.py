@@ -217,7 +217,9 @@ class _Touch:
 
         fine = builder.not_(view.wild)
         for index, length, step in zip(view.asked, view.bounds, view.steps, strict=True):
-            fine = builder.and_(fine, builder.icmp_unsigned("<", index, length))
+            inside = builder.icmp_unsigned("<", index, length)
+            emitter.bounds_tests[id(emitter.statement)].append(inside)
+            fine = builder.and_(fine, inside)
             offset = builder.add(offset, builder.mul(index, step))
         require(fine)
         address = emitter.address(view.base, offset)

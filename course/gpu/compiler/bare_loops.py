@@ -1,7 +1,8 @@
 """Gives a short inner loop a second copy, for when nothing in the launch is watched.
 
-In the copy the thread's state says BARE, so LLVM drops every test for events and marks. A thread
-can change over between any two rounds, as one does when the counters have sampled enough of it.
+In the copy the thread's state says BARE, so LLVM drops every test for events and marks, and
+`hoisting` most of those for bounds. A thread can change over between any two rounds, as one does
+when the counters have sampled enough of it.
 """
 
 import copy
@@ -12,6 +13,7 @@ from numba.core import cgutils
 
 from course.gpu import layout
 from course.gpu.compiler.emitter import BARE, Emitter
+from course.gpu.compiler.hoisting import Hoisting
 
 _MOST_SITES = 40  # A longer loop gains less, and would be slow to compile twice.
 _PLAIN = {layout.LOAD, layout.STORE, layout.SILENT, layout.BRANCH, layout.WORK}
@@ -28,20 +30,13 @@ def _rewired(item: Any, twin: Any) -> Any:
     return twin(item) if isinstance(item, (ir.Instruction, ir.Block)) else item
 
 
-def add_copy(emitter: Emitter, header: ir.Block, body: list[ir.Block], gates: list[Any]) -> None:
-    """`gates` are the blocks that jump to the header. No value of the body is used outside it."""
-    builder = emitter.builder
+def _copy_blocks(builder: Any, body: list[ir.Block], way_out: Any, known: Any) -> dict[int, Any]:
+    """Gives the twin of each block and value, by its id. Those in `known` are taken from there."""
     twins: dict[int, Any] = {id(block): builder.append_basic_block() for block in body}
-
-    def passage(bare: ir.Value, target: ir.Block) -> ir.Block:
-        with builder.goto_block(block := builder.append_basic_block()):
-            builder.store(bare, emitter.own(BARE))
-            builder.branch(target)
-        return block
 
     def twin(value: Any) -> Any:
         if isinstance(value, ir.Block) and id(value) not in twins:
-            twins[id(value)] = passage(cgutils.false_bit, value)
+            twins[id(value)] = way_out(value)
         return twins.get(id(value), value)
 
     for block in body:
@@ -52,11 +47,52 @@ def add_copy(emitter: Emitter, header: ir.Block, body: list[ir.Block], gates: li
             vars(new).pop("_StringReferenceCaching__cached_refstr", None)
             twin(block).instructions.append(new)
         twin(block).terminator = new
+    twins |= known
     for block in body:
         for new in twin(block).instructions:
             vars(new).update({name: _rewired(item, twin) for name, item in vars(new).items()})
-    way_in = passage(cgutils.true_bit, twin(header))
+    return twins
+
+
+def add_copy(
+    emitter: Emitter, header: ir.Block, body: list[ir.Block], gates: list[Any], hoisting: Hoisting
+) -> None:
+    """`gates` jump to the header: from outside, and from the body. No value leaves the body."""
+    builder, known = emitter.builder, {}
+    choice, check, way_in, pause = (builder.append_basic_block() for _ in range(4))
+    is_cut = hoisting.iterator is not None
+
+    def way_out(target: ir.Block) -> ir.Block:
+        with builder.goto_block(block := builder.append_basic_block()):
+            builder.store(cgutils.false_bit, emitter.own(BARE))
+            if is_cut:
+                hoisting.end_stretch()
+            builder.branch(target)
+        return block
+
+    def redirect(block: ir.Block) -> None:
+        builder.position_at_end(block)
+        builder.remove(block.terminator)
+
+    builder.position_at_end(way_in)
+    builder.store(cgutils.true_bit, emitter.own(BARE))
+    if is_cut:  # A stretch is short enough for Interrupt to wait until its end.
+        hoisting.begin_stretch()
+        known = {id(index.test): cgutils.true_bit for index in hoisting.indices}
+        known[id(emitter.full_test)] = cgutils.false_bit
+    twins = _copy_blocks(builder, body, way_out, known)
+    builder.branch(twins[id(header)])
+    if is_cut:
+        leave = way_out(pause)
+        redirect(twins[id(gates[1])])
+        builder.cbranch(hoisting.goes_on(), twins[id(header)], leave)
+    builder.position_at_end(pause)
+    emitter.drain_if_full()
+    builder.branch(choice)
+    builder.position_at_end(choice)
+    builder.cbranch(cgutils.is_not_null(builder, emitter.get("bare")), check, header)
+    builder.position_at_end(check)
+    builder.cbranch(hoisting.is_safe() if is_cut else cgutils.true_bit, way_in, header)
     for gate in gates:
-        builder.position_at_end(gate)
-        builder.remove(gate.terminator)
-        builder.cbranch(cgutils.is_not_null(builder, emitter.get("bare")), way_in, header)
+        redirect(gate)
+        builder.branch(choice)

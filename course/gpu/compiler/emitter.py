@@ -1,6 +1,7 @@
 """Emits the code by which a thread talks to the runtime: events, requests and waits."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -146,6 +147,7 @@ class Emitter:
         self.statement: Any = None
         self.sources: list[Any] = []  # the variables that it reads
         self.placing: list[Any] = []  # those that can decide where its accesses go
+        self.bounds_tests: dict[int, list[ir.Value]] = defaultdict(list)  # by the statement's id
         self.cost = Cost()
         self.lowering: Any = None
 
@@ -314,7 +316,8 @@ class Emitter:
         return builder.or_(self._unless_bare(events), steps)
 
     def drain_if_full(self) -> None:
-        with cgutils.if_unlikely(self.builder, self.is_full()):
+        self.full_test = self.is_full()
+        with cgutils.if_unlikely(self.builder, self.full_test):
             self.ask(layout.DRAIN)
 
     def hand_back(self, reason: Any, site: int, operands: dict[str, ir.Value]) -> None:

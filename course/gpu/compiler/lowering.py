@@ -14,6 +14,7 @@ from course.gpu.compiler import bare_loops, loops
 from course.gpu.compiler.builder import GpuBuilder
 from course.gpu.compiler.costs import ROUND_INSTRUCTIONS
 from course.gpu.compiler.emitter import Emitter, Unit
+from course.gpu.compiler.hoisting import Hoisting
 from course.gpu.compiler.operations.arithmetic import lower_own_form
 from course.gpu.compiler.operations.printing import emit_print
 from course.gpu.compiler.types import (
@@ -117,7 +118,8 @@ class FunctionLowering(lowering.Lower):
         if self.unit.copies_loops and innermost and bare_loops.suits(kinds):
             body = [piece for label in sorted(loop.body) for piece in self.pieces[label]]
             body += [way_round, *self.function.blocks[made:]]
-            bare_loops.add_copy(emitter, header, body, [way_in, builder.block])
+            gates = [way_in, builder.block]
+            bare_loops.add_copy(emitter, header, body, gates, Hoisting(self, cfg, loop))
 
     def _form(self, loop: Any) -> str:
         """The card's compiler unrolls a `for` over a tuple or a range of constants."""

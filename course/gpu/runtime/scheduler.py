@@ -30,8 +30,8 @@ SLOT = record("x y z linear live waiting barrier mixed votes outcome ready detai
 # Masks of lanes.
 WARP = record("alive fresh ready at_warp at_barrier at_grid detailed in_groups")
 
-# Steps may leave no events, and Interrupt needs a drain. Groups take theirs much faster.
-BATCH_STEPS, GROUP_BATCH_STEPS = 1 << 19, 1 << 22
+# Steps may leave no events, and Interrupt needs a drain. Groups and bare loops take theirs faster.
+BATCH_STEPS, FAST_BATCH_STEPS = 1 << 19, 1 << 22
 DONE, STUCK, DIVERGED = range(3)
 
 
@@ -98,7 +98,9 @@ def start_batch(launches: Any) -> None:
     last, turn = at(launch.turn, 0, TURN), at(launch.turns, 0, TURN)
     running = launch.turn_count > 0 and last.kind <= layout.GROUP
     launch.cursor, launch.turn, launch.turn_count = launch.events, launch.turns, running
-    launch.step_limit = launch.steps + (GROUP_BATCH_STEPS if launch.group_step else BATCH_STEPS)
+    launch.step_limit = launch.steps + (
+        FAST_BATCH_STEPS if launch.group_step or launch.bare else BATCH_STEPS
+    )
     if running:
         turn.block, turn.slot, turn.thread = last.block, last.slot, last.thread
         turn.kind = max(last.kind, layout.RESUME)
