@@ -1,5 +1,7 @@
 """A student's first minutes, in JupyterLab in a real browser."""
 
+import re
+
 import pytest
 
 pytest.importorskip("playwright.sync_api")
@@ -47,7 +49,7 @@ def test_fail_read_a_hint_mend_pass_interrupt_and_draw(tmp_path):
         see(page, "Hint 1 of 3")
 
         run_cell(page, "add_ten[1, 8]", ENDLESS)
-        see(page, "of 2,000,000,000 blocks done")
+        see(page, re.compile(r"endless: [\d,]+ of 2,000,000,000 blocks done"))
         page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
         see(page, "KeyboardInterrupt")
         assert "blocks done" not in output(page).inner_text()
