@@ -91,9 +91,8 @@ class _Run(Worker):
 
     def share_out(self, groups: Groups) -> None:
         """Stop checking arrays that cannot race, and give other cores blocks that cannot meet."""
-        space, program, started = self.space, self.space.program, int(self.launch["next_block"])
-        each = self.steps_a_block()
-        left = space.shape.blocks - started
+        space, each = self.space, self.steps_a_block()
+        left = space.shape.blocks - int(self.launch["next_block"])
         if max(left, 1) * each < WORKER_STEPS:
             return
         self.is_shared_out = True
@@ -101,18 +100,23 @@ class _Run(Worker):
         for number, allocation in enumerate(self.words.allocations):
             if owners.get(allocation) == Owner.THREAD:
                 space.drop_shadow(number)
-        is_apart = Owner.ANYONE not in owners.values() and not program.has_strayed
-        # Any later block might explain an unwritten read of an array that has a shadow.
-        rows = zip(space.regions[: len(space.arrays)], program.regions, strict=False)
-        is_clean = not any(row["planes"] and row["marks"] and region.read for row, region in rows)
-        is_clean &= not space.sanitizer[0]["defect"] and bool(
-            self.launch["blocks_done"] >= started - 1
-        )
-        # A watchdog needs the whole launch's time as it goes, and a grid sync all of its blocks.
-        is_free = not (self.gpu.card.watchdog_seconds or layout.GRID_WAIT in program.kinds)
-        if left and is_apart and is_clean and is_free:
+        if left and Owner.ANYONE not in owners.values() and not self.needs_order():
             space.open_queue(max(RUN_STEPS // each, 1))
             self.crew = crew.Crew(space.queue[0], self)
+
+    def needs_order(self) -> bool:
+        """Whether the order of blocks may matter, though no two share a byte within bounds."""
+        space, program = self.space, self.space.program
+        rows = zip(space.regions[: len(space.arrays)], program.regions, strict=False)
+        return bool(
+            program.has_strayed
+            or space.sanitizer[0]["defect"]
+            or self.launch["blocks_done"] < self.launch["next_block"] - 1  # Some block lingers.
+            or self.gpu.card.watchdog_seconds  # It needs the whole launch's time as it goes.
+            or layout.GRID_WAIT in program.kinds
+            # Any later block might explain an unwritten read of an array that has a shadow.
+            or any(row["planes"] and row["marks"] and region.read for row, region in rows)
+        )
 
     def hire(self, team: crew.Crew, groups: Groups) -> None:
         """The work left is judged by this worker's blocks, and may turn out to be more."""

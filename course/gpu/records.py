@@ -75,7 +75,7 @@ class Launch:
     scale: float  # from the sampled blocks to all of them
 
     def again(self, fault: str | None) -> "Launch":
-        """The record of another launch that took the same steps."""
+        """For a launch that took the same steps. `dataclasses.replace` would slow a small one."""
         other = object.__new__(Launch)
         vars(other).update(vars(self), fault=fault)
         return other

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from course.gpu.workspace import Workspace
 
 _DENSE_PLANE_BYTES = 1 << 26  # The most that large pages may waste on a plane that is barely used.
+_NO_SHADOW = 0, 0, 0, 0
 
 
 class Row(NamedTuple):
@@ -102,7 +103,7 @@ def argument_rows(space: "Workspace") -> Iterator[tuple[int, Row]]:
             marks = pages.address(allocation.written) - (allocation.base >> shift)
         # Atomics alone cannot race, though with fences they order other accesses.
         can_race = space.can_race and stored and (plain or space.has_fences)
-        rest = _shadow(space, start, stop, shift) if can_race else (0, 0, 0, 0)
+        rest = _shadow(space, start, stop, shift) if can_race else _NO_SHADOW
         row = Row(
             layout.GLOBAL, 0, shift, marks, *rest, 0, _watch(marks, rest[0], space.gpu.checks)
         )
@@ -115,10 +116,11 @@ def declared_row(space: "Workspace", kind: int) -> Row:
         return Row(kind)
     shift, (pool, size) = space.program.unit_of(kind).bit_length() - 1, space.pools[kind]
     marks = space.take(size >> shift) - (pool >> shift)
-    if kind == layout.LOCAL or not space.can_race:
-        return Row(kind, space.shared_stride, shift, marks, watch=_watch(marks, 0, True))
-    rest = _shadow(space, 0, size, shift)
-    row = Row(kind, space.shared_stride, shift, marks, *rest, 0, _watch(marks, rest[0], True))
+    can_race = kind == layout.SHARED and space.can_race
+    rest = _shadow(space, 0, size, shift) if can_race else _NO_SHADOW
     # With barriers alone to order them, two readers of a cell stand for all others.
-    simple = not (space.has_fences or space.program.syncs_warps)
-    return row._replace(settled=space.take(8 * size >> shift)) if simple else row
+    simple = can_race and not (space.has_fences or space.program.syncs_warps)
+    settled = space.take(8 * size >> shift) if simple else 0
+    return Row(
+        kind, space.shared_stride, shift, marks, *rest, settled, _watch(marks, rest[0], True)
+    )

@@ -53,11 +53,11 @@ class Workspace:
         self.seats = self.slots * shape.block_threads
         self.dynamic_start = round_up(program.shared_bytes, 16)
         self.shared_stride = round_up(self.dynamic_start + shape.dynamic_shared, 128)
-        # Threads that never pause run one at a time, or a group at a time, in one local memory.
-        own = round_up(program.local_bytes, 16)
-        self.local_stride = own * program.suspends
-        lanes = self.slots * round_up(shape.block_threads, 32) if program.suspends else 32
-        sizes = {layout.SHARED: self.slots * self.shared_stride, layout.LOCAL: lanes * own}
+        self.local_room = round_up(program.local_bytes, 16) * (
+            round_up(shape.block_threads, 32) if program.suspends else 32
+        )
+        local = self.local_room * (self.slots if program.suspends else 1)
+        sizes = {layout.SHARED: self.slots * self.shared_stride, layout.LOCAL: local}
         self.pools = {space: (self.take(size), size) for space, size in sizes.items()}
         self.can_race = gpu.checks and shape.blocks * shape.block_threads > 1
         self.has_fences = gpu.checks and bool(program.kinds & {layout.FENCE, layout.BLOCK_FENCE})
@@ -208,8 +208,8 @@ class Workspace:
             shared_cells=shared.stride >> shared.shift,
             step_limit=FIRST_BATCH_STEPS,
             local_bytes=program.local_bytes,
-            local_stride=self.local_stride,
-            local_room=self.pools[layout.LOCAL][1] // (self.slots if program.suspends else 1),
+            local_stride=program.local_stride,
+            local_room=self.local_room,
             local_pool=self.pools[layout.LOCAL][0],
             queue=pages.address(self.queue),
             stop_block=sampling.NO_BLOCK,

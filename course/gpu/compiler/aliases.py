@@ -6,6 +6,7 @@ The sanitizer keeps no record of who read an array that nobody writes.
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from course.gpu import layout
 from course.gpu.compiler.program import Region
@@ -20,8 +21,8 @@ class Flows:
     def flow(self, sources: Iterable[Hashable], target: Hashable) -> None:
         self._sources[target].update(sources)
 
-    def behind(self, variable: Hashable) -> set[Hashable]:
-        seen, stack = {variable}, [variable]
+    def behind(self, *variables: Hashable) -> set[Any]:
+        seen, stack = set(variables), list(variables)
         while stack:
             more = self._sources[stack.pop()] - seen
             stack += more

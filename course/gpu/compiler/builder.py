@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+
+from course.gpu.compiler.native import call_named
 
 
 class _Freeze(ir.Instruction):
@@ -43,9 +44,7 @@ class GpuBuilder(ir.IRBuilder):
         yield (meeting := Meeting(self))
         self.position_at_end(meeting.block)
 
-    def intrinsic(self, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(result, [arg.type for arg in args])
-        return self.call(cgutils.get_or_insert_function(self.module, kind, name), args)
+    intrinsic = call_named
 
     def freeze(self, value: ir.Value) -> ir.Value:
         if isinstance(value, ir.Constant):

@@ -15,6 +15,7 @@ from numba.core import cgutils, ir, types
 from numba.core.analysis import compute_live_map, compute_use_defs
 
 from course.gpu import layout
+from course.gpu.compiler.aliases import Flows
 from course.gpu.compiler.emitter import Emitter
 from course.gpu.compiler.native import I64
 from course.gpu.compiler.types import OperationType
@@ -61,16 +62,11 @@ def study(lower: Any, cfg: Any, loop: Any, kinds: dict[int, list[int]]) -> Habit
         if isinstance(blocks[label].terminator, ir.Branch)
     }
 
-    def behind(names: set[str]) -> set[str]:
-        found, stack = set(names), list(names)
-        while stack:
-            made_by = definitions.get(stack.pop(), [])
-            more = set().union(*map(reads, made_by))
-            if len(made_by) > 1:  # Which one counts depends on the path taken.
-                more.update(branches.values())
-            stack += more - found
-            found |= more
-        return found
+    flows = Flows()
+    for name, made_by in definitions.items():
+        flows.flow(set().union(*map(reads, made_by)), name)
+        if len(made_by) > 1:  # Which one counts depends on the path taken.
+            flows.flow(branches.values(), name)
 
     exits = [
         label for label in branches if any(to not in loop.body for to, _ in cfg.successors(label))
@@ -78,10 +74,10 @@ def study(lower: Any, cfg: Any, loop: Any, kinds: dict[int, list[int]]) -> Habit
     deciding = {
         branches[above] for label in exits for above in cfg.dominators()[label] if above in branches
     }
-    watched = [s for name in behind(deciding) for s in definitions.get(name, [])]
+    watched = [s for name in flows.behind(*deciding) for s in definitions.get(name, [])]
 
     effects = [s for s in statements if kinds[id(s)] or not isinstance(s, ir.Assign)]
-    steering = behind(set().union(*map(reads, effects)))
+    steering = flows.behind(*set().union(*map(reads, effects)))
     use_defs = compute_use_defs(blocks)
     live = compute_live_map(cfg, blocks, use_defs.usemap, use_defs.defmap)[loop.header]
     iterates = any(isinstance(lower.typeof(name), types.IteratorType) for name in steering & live)

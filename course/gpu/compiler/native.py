@@ -121,10 +121,15 @@ def fetch_add(typing: Any, address: Any, amount: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
+def call_named(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
+    """Call a function of LLVM's or of the process's, declaring it if need be."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
 def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [builder.inttoptr(address, POINTER), I32(0), I32(3), I32(1)])
+    place = builder.inttoptr(address, POINTER)
+    call_named(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
 
 
 @intrinsic
@@ -160,11 +165,7 @@ def emit_python_call(builder: ir.IRBuilder, callable_id: ir.Value) -> ir.Value:
 
     Compiled code runs without the GIL. Running Python code is also what delivers Interrupt.
     """
-
-    def call(name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(result, [arg.type for arg in args])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
+    call = functools.partial(call_named, builder)
     held = call("PyGILState_Ensure", I32)
     result = call("PyObject_CallNoArgs", POINTER, builder.inttoptr(callable_id, POINTER))
     call("Py_DecRef", ir.VoidType(), result)

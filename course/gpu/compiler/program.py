@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from course.gpu.errors import Line
+from course.gpu.layout import round_up
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Code:
     frame_bytes: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Groups:
     """A kernel compiled for one shape of block, to run `width` threads at once."""
 
@@ -98,6 +99,11 @@ class Program:
     # For each shape of block: the steps of all its launches, and the code for its groups.
     steps_run: Counter[Any] = field(default_factory=Counter)
     lockstep: dict[Any, Groups | None] = field(default_factory=dict)
+
+    @property
+    def local_stride(self) -> int:
+        """Threads that never pause run one at a time, or a group at a time, in one local memory."""
+        return round_up(self.local_bytes, 16) * self.suspends
 
     def unit_of(self, space: int) -> int:
         """All of a kernel's shared arrays are parts of one memory, and so are its local ones."""

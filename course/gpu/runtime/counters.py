@@ -9,7 +9,8 @@ from typing import Any
 
 from course.gpu import layout
 from course.gpu.compiler.native import at, clear, entry_point, inlined, lowest_bit, outlined, words
-from course.gpu.layout import REGION, SITE, TURN, record
+from course.gpu.layout import SITE, TURN, record
+from course.gpu.runtime.events import region_of, site_number, site_of
 from course.gpu.runtime.scheduler import turn_end, turn_steps
 
 TALLY = record(
@@ -122,7 +123,7 @@ def count_clashes(state: Any, site: Any, tally: Any, lanes: int, sectors: int) -
 @inlined
 def execute(launch: Any, state: Any, lanes: int) -> None:
     event = lane_event(state, lowest_bit(lanes))
-    number = event >> layout.SITE_SHIFT & layout.MAX_SITES - 1
+    number = site_number(event)
     site, tally = at(launch.sites, number, SITE), at(state.tallies, number, TALLY)
     count = taken = 0
     for lane in range(32):
@@ -135,8 +136,7 @@ def execute(launch: Any, state: Any, lanes: int) -> None:
     if site.kind == layout.BRANCH:
         tally.divergent += 0 < taken < count
     elif site.kind <= layout.EXCHANGE:
-        region = event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1
-        space = at(launch.regions, region, REGION).space
+        space = region_of(launch, event).space
         sectors = 0
         if space == layout.SHARED:
             passes = count_banks(state, site, tally, lanes)
@@ -169,8 +169,7 @@ def replay(launch: Any, state: Any) -> None:
         while rest:
             lane = lowest_bit(rest)
             rest &= rest - 1
-            number = lane_event(state, lane) >> layout.SITE_SHIFT & layout.MAX_SITES - 1
-            rank = at(launch.sites, number, SITE).rank
+            rank = site_of(launch, lane_event(state, lane)).rank
             if rank < earliest:
                 earliest, lanes = rank, 0
             lanes |= (rank == earliest) << lane
@@ -197,7 +196,7 @@ def put_aside(launch: Any, state: Any, turn: Any, stop: int) -> int:
     room = state.lane_room // 2 if state.exact or state.replayed < REPLAYED_EVENTS else 0
     for position in range(turn.cursor >> 3, stop >> 3):
         event = words(position << 3)[0]
-        number = event >> layout.SITE_SHIFT & layout.MAX_SITES - 1
+        number = site_number(event)
         tally = at(state.tallies, number, TALLY)
         steps += at(launch.sites, number, SITE).kind < layout.BRANCH
         # The other half of the room is for sites that would otherwise go uncounted.

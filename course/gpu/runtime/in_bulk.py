@@ -7,8 +7,9 @@ from typing import Any
 
 from course.gpu import layout
 from course.gpu.compiler.native import address_of, at, inlined, outlined, prefetch, words
-from course.gpu.layout import GROUP_EVENT_BYTES, REGION, SITE
+from course.gpu.layout import GROUP_EVENT_BYTES
 from course.gpu.runtime import ordering
+from course.gpu.runtime.events import region_of, site_number, site_of
 from course.gpu.runtime.ordering import stamp_thread
 from course.gpu.runtime.shadow import (
     LISTED,
@@ -88,18 +89,17 @@ def note_all(state: Any, region: Any, kind: int, stamp: int, cell: int, count: i
 @inlined
 def settles(launch: Any, state: Any, event: int, count: int, stride: int) -> bool:
     """`event` is that of the running thread, which is the first of `count`."""
-    number = event >> layout.SITE_SHIFT & layout.MAX_SITES - 1
-    site = at(launch.sites, number, SITE)
+    site = site_of(launch, event)
     if site.kind > layout.STORE:
         return False
-    region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
+    region = region_of(launch, event)
     if site.size != stride or stride != 1 << region.shift:
         return False
     if state.threads or words(region.used)[0] >> TWIN & 1:
         return False
     cell = (event & layout.OFFSET_MASK) + state.slot * region.stride >> region.shift
     ordering.restamp(state)
-    stamp, first = state.stamp | number, cell - region.first_cell
+    stamp, first = state.stamp | site_number(event), cell - region.first_cell
     return note_all(state, region, site.kind, stamp, first, count)
 
 
@@ -112,9 +112,7 @@ def claim_cells(launch: Any, state: Any, start: int, stop: int) -> int:
     if words(start)[1] & 0xFFFFFFFF != 1:
         return start
     label = words(start)[0] & ~layout.OFFSET_MASK
-    number = label >> layout.SITE_SHIFT
-    site = at(launch.sites, number, SITE)
-    region = at(launch.regions, label >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
+    site, region = site_of(launch, label), region_of(launch, label)
     if site.kind != layout.STORE or region.space != layout.GLOBAL or not region.planes:
         return start
     if state.threads or words(region.used)[0] != 1 << WRITER or site.size != 1 << region.shift:
@@ -132,7 +130,7 @@ def claim_cells(launch: Any, state: Any, start: int, stop: int) -> int:
             prefetch(address_of(at(plane, (later - label >> shift) - first_cell >> 4, RUN)))
             if sooner & ~layout.OFFSET_MASK == label:
                 prefetch(word_of(plane, (sooner - label >> shift) - first_cell))
-        stamp = state.stamp + (words(start)[2] & 1023) * NEXT_THREAD | number
+        stamp = state.stamp + (words(start)[2] & 1023) * NEXT_THREAD | site_number(label)
         note(state, plane, cell, stamp, True)
         start += GROUP_EVENT_BYTES
     return start

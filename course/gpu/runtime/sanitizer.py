@@ -19,8 +19,9 @@ from course.gpu.compiler.native import (
     outlined,
     words,
 )
-from course.gpu.layout import GROUP_EVENT_BYTES, REGION, SITE, TURN, record
+from course.gpu.layout import GROUP_EVENT_BYTES, TURN, record
 from course.gpu.runtime import in_bulk, ordering
+from course.gpu.runtime.events import region_of, site_number, site_of
 from course.gpu.runtime.ordering import ordered, ordered_by_barrier, stamp_thread
 from course.gpu.runtime.scheduler import turn_end
 from course.gpu.runtime.shadow import FIRST_TWIN, READER, TWIN, UPDATER, WRITER, note, recall
@@ -33,11 +34,6 @@ SANITIZER = record(
 )
 CLEAN, RACE, UNWRITTEN, TOO_LONG = range(4)
 WHOLE_LAUNCH = -1  # as `defect_slot`: any block may yet explain the defect
-
-
-@inlined
-def site_of(launch: Any, event: int) -> Any:
-    return at(launch.sites, event >> layout.SITE_SHIFT & layout.MAX_SITES - 1, SITE)
 
 
 @inlined
@@ -196,7 +192,7 @@ def hold(state: Any, region: Any, cell: int, event: int, other: int) -> None:
 
 @inlined
 def find_race(state: Any, region: Any, event: int, kind: int, cell: int, cells: int) -> int:
-    stamp = state.stamp | (event >> layout.SITE_SHIFT & layout.MAX_SITES - 1)
+    stamp = state.stamp | site_number(event)
     first, other = cell - region.first_cell, 0
     if state.threads:
         ordering.thread_of(state, state.thread).touched = 1
@@ -220,7 +216,7 @@ def read_event(launch: Any, state: Any, event: int) -> None:
             near = kind == layout.BLOCK_FENCE
             ordering.fence(state, ordering.OF_THREAD_IN_BLOCK if near else ordering.OF_THREAD)
         return
-    region = at(launch.regions, event >> layout.REGION_SHIFT & layout.MAX_REGIONS - 1, REGION)
+    region = region_of(launch, event)
     unwritten = kind != layout.STORE and event >> layout.FLAG_SHIFT != 0
     if not (unwritten or region.planes):
         return

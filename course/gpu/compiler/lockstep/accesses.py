@@ -22,9 +22,7 @@ def _interleaving(lanes: Lanes, program: Program) -> Interleaving:
 
 
 def _local_base(lanes: Lanes, program: Program, base: Any) -> Any:
-    """Groups that never wait take turns with the room of the block's first."""
-    own = layout.round_up(program.local_bytes, 16) * program.suspends
-    return lanes.builder.add(base, lanes.builder.mul(lanes.first, I64(own)))
+    return lanes.builder.add(base, lanes.builder.mul(lanes.first, I64(program.local_stride)))
 
 
 class _Marks:
@@ -150,7 +148,7 @@ class _Access:
             bad = builder.or_(bad, builder.icmp_unsigned(">=", index, bound))
             offset = builder.add(offset, builder.mul(index, step))
         self.require(cgutils.is_null(builder, lanes.where(bad)))
-        site, base, _, region, _, _ = self.parts
+        site, base = self.parts.site, self.parts.base
         if site.stride == base.stride == 0:
             self._if_consecutive(builder.freeze(offset))
         self.move(self.emitter.address(lanes.vector(base), offset), None, lanes.load)
@@ -184,9 +182,8 @@ class _Access:
         with builder.if_then(self.watch(self.bits | layout.HEARD)):
             if not heard:
                 with builder.if_then(self.watch(layout.HEARD)):
-                    load(
-                        self.kind, address
-                    )  # Lane by lane, each miss of the cache would come alone.
+                    # Fetch all at once. Lane by lane, each miss of the cache would come alone.
+                    load(self.kind, address)
                     builder.branch(self.otherwise)
             with builder.if_then(self.watch(self.bits)):
                 self.require(marks.fit())

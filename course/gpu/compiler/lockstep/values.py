@@ -119,7 +119,7 @@ class Values:
     def _counter(self, phi: Instruction, header: str) -> Form | None:
         if header not in self._rounds:
             self._rounds[header] = Unknown(_MOST_ROUNDS)
-            self._rounds[header].most = min(self._last_rounds(header), default=_MOST_ROUNDS)
+            self._rounds[header].most = self._last_round(header)
         found = self._progression(phi, header)
         return found and found[0] + multiple(self._rounds[header], found[1])
 
@@ -133,29 +133,28 @@ class Values:
         found = self._progression(made, header)
         return found and (found[0] + Form(shift), found[1])
 
-    def _last_rounds(self, header: str) -> list[int]:
+    def _last_round(self, header: str) -> int:
         """What the test at the loop's end allows, if it compares a counter. The first is 0."""
         body = self.loops[header].body
         latches = [each for each, _ in self.function.graph.predecessors(header) if each in body]
         branch = self.function.blocks[latches[0]][-1]
         test = branch.operands and self.function.definitions.get(branch.operands[0].text)
         if len(latches) > 1 or not test or test.opcode != "icmp":
-            return []
+            return _MOST_ROUNDS
         if not (counter := self._as_counter(test.operands[0], header)):
-            return []
+            return _MOST_ROUNDS
         (first, step), limit, relation = counter, self.of(test.operands[1]), test.detail[-2:]
         if branch.detail[0] != header:
             relation = OPPOSITES[relation]
         distance = (limit - first) * (1 if step > 0 else -1)
         if relation == "ne":
             meets = step and not distance.terms and distance.low >= 0 and distance.low % step == 0
-            return [distance.low // abs(step)] if meets else []
+            return distance.low // abs(step) if meets else _MOST_ROUNDS
         if not step or relation not in (("lt", "le") if step > 0 else ("gt", "ge")):
-            return []
+            return _MOST_ROUNDS
         last = max(-(-(distance.high + (relation[1] == "e")) // abs(step)), 0)
         reached = first + between(0, last) * step
         bounds = _anything(test.operands[0].type)
         least = 0 if test.detail[0] == "u" else bounds.low
-        return (
-            [last] if least <= min(reached.low, limit.low) and reached.high <= bounds.high else []
-        )
+        fits = least <= min(reached.low, limit.low) and reached.high <= bounds.high
+        return last if fits else _MOST_ROUNDS

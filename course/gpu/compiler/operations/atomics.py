@@ -102,10 +102,8 @@ def _plan(name: str, array: Any, index: Any, operands: tuple[Any, ...]) -> Plan:
         refuse(f"{title} needs a number that fits an element of type {element}")
 
     def emit(emitter: Emitter, target: Any, key: Any, *values: Any) -> Any:
-        kind, place = (
-            layout.EXCHANGE if name == "exch" else layout.ATOMIC,
-            select(emitter, target, key),
-        )
+        kind = layout.EXCHANGE if name == "exch" else layout.ATOMIC
+        place = select(emitter, target, key)
         return access.update(emitter, place, kind, _updater(name, element), *values)
 
     return Plan(element, (array, index, *[element] * len(operands)), emit)
